@@ -1,0 +1,104 @@
+"""The public conversations that benchmarks and tests read in place, from `TURNLOG_CORPUS`."""
+
+import json
+import os
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import yaml
+
+
+def path(name):
+    folder = os.environ.get("TURNLOG_CORPUS")
+    if not folder:
+        raise SystemExit("set TURNLOG_CORPUS to the folder of public data; see docs/benchmarks.md")
+    return Path(folder) / name
+
+
+def load(name):
+    text = path(name).read_text("utf-8")
+    if name.endswith(".jsonl"):
+        return [json.loads(line) for line in text.split("\n") if line.strip()]
+    return yaml.safe_load(text) if name.endswith(".yml") else json.loads(text)
+
+
+def alternating(texts):
+    return [
+        {"role": "assistant" if n % 2 else "user", "content": text} for n, text in enumerate(texts)
+    ]
+
+
+def locomo():
+    """(messages, questions) for each conversation. Evidence is given as indexes of messages.
+
+    Only the turns and their dates are read: the other fields leak the answers.
+    """
+    for sample in load("recall/locomo_conversations_0-4.json"):
+        talk, messages, index = sample["conversation"], [], {}
+        for n in sorted(int(key[8:]) for key in talk if re.fullmatch(r"session_\d+", key)):
+            time = datetime.strptime(talk[f"session_{n}_date_time"], "%I:%M %p on %d %B, %Y")
+            for turn in talk[f"session_{n}"]:
+                index[turn["dia_id"]] = len(messages)
+                messages.append(
+                    {
+                        "role": "user" if turn["speaker"] == talk["speaker_a"] else "assistant",
+                        "name": turn["speaker"],
+                        "content": turn["text"],
+                        "time": time.replace(tzinfo=UTC),
+                    }
+                )
+        questions = []
+        for qa in sample["qa"]:
+            ids = re.findall(r"D\d+:\d+", " ".join(qa.get("evidence", [])))
+            if qa["category"] <= 4 and (evidence := [index[id] for id in ids if id in index]):
+                questions.append((qa["question"], evidence))
+        yield messages, questions
+
+
+def tau_bench():
+    return [run["traj"] for run in load("agents/taubench_airline_gpt4o.json")]
+
+
+def kdconv():
+    return [
+        alternating(turn["message"] for turn in talk["messages"])
+        for talk in load("dialogue/zh_kdconv_travel_dev.json")
+    ]
+
+
+def texts_by_file():
+    """Every message's text and every call's arguments in the dialogue and agent files."""
+    mtbench = [f"dialogue/{code}_mtbench_gpt35.jsonl" for code in ("de", "en", "ja", "ru", "zh")]
+    talks = {name: [talk["messages"] for talk in load(name)] for name in mtbench}
+    for name in ("retail_tool_use_openai", "reasoning_parallel_tools_llamafactory"):
+        talks[f"agents/{name}.jsonl"] = [talk["messages"] for talk in load(f"agents/{name}.jsonl")]
+    name = "agents/functionchat_korean_tool_dialogs.jsonl"
+    talks[name] = [talk["turns"][-1]["query"] for talk in load(name)]
+    name = "agents/sweagent_marshmallow_function_calling.traj.json"
+    talks[name] = [load(name)["history"]]
+    name = "agents/openai_request_with_tool_results.json"
+    talks[name] = [load(name)["messages"]]
+    talks["agents/taubench_airline_gpt4o.json"] = tau_bench()
+    talks["dialogue/zh_kdconv_travel_dev.json"] = kdconv()
+    talks["recall/locomo_conversations_0-4.json"] = [messages for messages, _ in locomo()]
+    texts = {
+        name: [text for talk in found for message in talk for text in _texts(message) if text]
+        for name, found in talks.items()
+    }
+    name = "dialogue/ar_user_prompts.jsonl"
+    texts[name] = [row["query"] for row in load(name)]
+    name = "dialogue/hi_chatterbot.yml"
+    texts[name] = [text for talk in load(name)["conversations"] for text in talk]
+    name = "dialogue/ja_realpersonachat.jsonl"
+    texts[name] = [turn["text"] for talk in load(name) for turn in talk["utterances"]]
+    return texts
+
+
+def _texts(message):
+    content = message.get("content")
+    if isinstance(content, list):
+        yield from (part.get("value") or part.get("text") for part in content)
+    else:
+        yield content
+    yield from (call["function"]["arguments"] for call in message.get("tool_calls") or ())

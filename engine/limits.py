@@ -1,0 +1,71 @@
+"""The stated limits, and the checks that input passes before it can become an event."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from turnlog.engine.errors import InvalidInput, LimitExceeded
+
+MAX_MESSAGE_CHARS = 32 * 2**20
+MAX_PARTS = 1_000
+MAX_NESTING = 64
+MAX_NAME_CHARS = 512
+MAX_REPLY_CHARS = 4 * 2**20
+MAX_WAITING_TURNS = 1_000
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def clean_text(text: str, what: str = "the text") -> str:
+    """The text with only what is not valid Unicode (half a surrogate pair) replaced."""
+    if not isinstance(text, str):
+        raise InvalidInput(f"{what} must be a string, not {type(text).__name__}")
+    check_size(len(text), what)
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def check_size(chars: int, what: str) -> None:
+    if chars > MAX_MESSAGE_CHARS:
+        raise LimitExceeded(f"{what} has {chars:,} characters; the limit is {MAX_MESSAGE_CHARS:,}")
+
+
+def clean_name(name: str, what: str) -> str:
+    """An identifier: a conversation's id, a user, an idempotency key."""
+    name = clean_text(name, what)
+    if len(name) > MAX_NAME_CHARS:
+        raise LimitExceeded(f"{what} has {len(name):,} characters; the limit is {MAX_NAME_CHARS}")
+    if not name.strip() or _CONTROL.search(name):
+        raise InvalidInput(f"{what} must not be blank or hold control characters: {name!r}")
+    return name
+
+
+def clean_json(value: Any, what: str, depth: int = 0) -> Any:
+    """A copy of `value` that JSON stores and gives back unchanged."""
+    if depth > MAX_NESTING:
+        raise LimitExceeded(f"{what} is nested more than {MAX_NESTING} deep")
+    if isinstance(value, str):
+        return clean_text(value, what)
+    if isinstance(value, Mapping):
+        return {
+            clean_text(key, f"a key in {what}"): clean_json(item, what, depth + 1)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [clean_json(item, what, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InvalidInput(f"{what} holds {value}, which JSON cannot store")
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise InvalidInput(f"{what} holds an integer of over 64 bits; pass it as a string")
+    if value is None or isinstance(value, int | float):
+        return value
+    raise InvalidInput(f"{what} holds a {type(value).__name__}, which JSON cannot store")
+
+
+def clean_object(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InvalidInput(f"{what} must be a mapping, not {type(value).__name__}")
+    cleaned: dict[str, Any] = clean_json(value, what)
+    return cleaned

@@ -1,0 +1,130 @@
+"""An event's bytes, and the hash chain over them.
+
+The bytes are one flat JSON object, so SQL can query them. Tabs, which JSON allows between
+members and orjson never writes, divide it into sections:
+
+    {"hash":"…" ⇥ ,"v":1,"seq":7,"at":…,"role":"user" ⇥ ,"salt1":"…","content":"Hello" ⇥ }
+
+The hash covers the previous hash, the stream, the type, the lasting section, and the digest of
+each erasable section. A purge swaps a section for its digest, so the hash still holds, and the
+salt goes with the text, so the digest cannot confirm a guess.
+"""
+
+import os
+from binascii import b2a_base64
+from collections.abc import Collection
+from functools import cache
+from hashlib import sha256
+from typing import Any
+
+import orjson
+from pydantic import BaseModel, ValidationError
+
+from turnlog.engine.errors import DamagedEvent, first_problem
+from turnlog.engine.events import EVENT_TYPES, Event
+
+Row = tuple[int, str, bytes]
+"""A stored event: its seq, type and bytes."""
+
+_HASH = slice(9, 73)
+_ERASED = b',"erased":true,"digest'
+_Fields = tuple[tuple[str, Any], ...]
+
+
+def encode(event: Event, stream: str, previous_hash: bytes) -> bytes:
+    lasting_fields, erasable_groups = _layout(type(event))
+    values = event.__dict__
+    lasting = b',"v":%d,%b' % (event.version, _members(values, lasting_fields))
+    sections, digests = [lasting], b""
+    for number, fields in enumerate(erasable_groups, 1):
+        salt = b2a_base64(os.urandom(12), newline=False)
+        members = _members(values, fields)
+        section = b',"salt%d":"%b"%b%b' % (number, salt, b"," if members else b"", members)
+        sections.append(section)
+        digests += sha256(section).digest()
+    link = _link(previous_hash, stream, event.type, lasting, digests)
+    return b'{"hash":"%b"\t%b\t}' % (link, b"\t".join(sections))
+
+
+def decode(row: Row, conversation: str) -> Event:
+    """Raises `DamagedEvent`, which names `conversation`."""
+    seq, type_name, data = row
+    kind = EVENT_TYPES.get(type_name)
+    if kind is None:
+        raise DamagedEvent(conversation, seq, f"its type {type_name!r} is unknown")
+    try:
+        event: Event = kind.__pydantic_validator__.validate_json(data)
+    except ValidationError as error:
+        raise DamagedEvent(conversation, seq, first_problem(error)) from None
+    if event.seq != seq:
+        raise DamagedEvent(conversation, seq, f"event {event.seq} stands in its place")
+    if not data.startswith(b',"v":1,', 75):
+        raise DamagedEvent(conversation, seq, "its version is unknown")
+    return event
+
+
+def stored_hash(data: bytes) -> bytes:
+    return data[_HASH]
+
+
+def computed_hash(row: Row, stream: str, previous_hash: bytes) -> bytes:
+    """What the row's hash must be. Raises `ValueError` if the bytes have lost their shape."""
+    _, type_name, data = row
+    first, lasting, *sections, last = data.split(b"\t")
+    if first != b'{"hash":"%b"' % data[_HASH] or last != b"}":
+        raise ValueError("not an event")
+    digests = b"".join(_digest(number, section) for number, section in enumerate(sections, 1))
+    return _link(previous_hash, stream, type_name, lasting, digests)
+
+
+def erase(data: bytes, groups: Collection[int] | None = None) -> bytes:
+    """The bytes without the erasable groups with these numbers (from 1), or without any."""
+    first, lasting, *sections, last = data.split(b"\t")
+    for number, section in enumerate(sections, 1):
+        if groups is None or number in groups:
+            sections[number - 1] = _stub(number, _digest(number, section))
+    return b"\t".join([first, lasting, *sections, last])
+
+
+def _stub(number: int, digest: bytes) -> bytes:
+    return b'%b%d":"%b"' % (_ERASED, number, digest.hex().encode())
+
+
+def _digest(number: int, section: bytes) -> bytes:
+    if not section.startswith(_ERASED):
+        return sha256(section).digest()
+    digest = bytes.fromhex(section[-65:-1].decode())
+    if section != _stub(number, digest):  # or text could hide in a section that no hash covers
+        raise ValueError("not an erased section")
+    return digest
+
+
+def _link(previous: bytes, stream: str, type_name: str, lasting: bytes, digests: bytes) -> bytes:
+    covered = b"\t".join((previous, stream.encode(), type_name.encode(), lasting, digests))
+    return sha256(covered).hexdigest().encode()
+
+
+def _members(values: dict[str, Any], fields: _Fields) -> bytes:
+    given = {name: values[name] for name, default in fields if values[name] != default}
+    return orjson.dumps(given, default=_nested)[1:-1]
+
+
+def _nested(value: BaseModel) -> dict[str, Any]:
+    values = value.__dict__
+    return {
+        name: values[name]
+        for name, default in _defaults(type(value))
+        if name == "type" or values[name] != default
+    }
+
+
+@cache
+def _defaults(kind: type[BaseModel]) -> _Fields:
+    return tuple((name, field.default) for name, field in kind.model_fields.items())
+
+
+@cache
+def _layout(kind: type[Event]) -> tuple[_Fields, tuple[_Fields, ...]]:
+    lasting = dict(_defaults(kind))
+    groups = tuple(tuple((name, lasting.pop(name)) for name in group) for group in kind.erasable)
+    return tuple(lasting.items()), groups

@@ -1,0 +1,249 @@
+"""A conversation at one seq. A head never changes; a `Draft` is the next one in the making."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from functools import cache
+from itertools import islice
+from typing import Any, TypedDict, TypeVar
+
+from turnlog.engine import events as e
+from turnlog.engine.errors import DamagedEvent, NotFound
+from turnlog.engine.log import codec
+from turnlog.engine.log.lineage import Lineage
+from turnlog.engine.log.state import SNAPSHOT_EVERY, State, restore_snapshot, take_snapshot
+from turnlog.engine.log.store import LAST_SEQ, Batch, Store, Types
+from turnlog.engine.policy import Policy
+
+E = TypeVar("E", bound=e.Event)
+
+_MOST_KNOWN_EVENTS = 2 * SNAPSHOT_EVERY
+_default_policy = cache(Policy)
+
+
+class Head:
+    """`known` caches events by seq. `window` and `pieces` are caches that their users fill."""
+
+    __slots__ = ("hash", "known", "lineage", "pieces", "state", "window")
+
+    def __init__(self, lineage: Lineage, state: State, chain_hash: bytes = b"") -> None:
+        self.lineage, self.state, self.hash = lineage, state, chain_hash
+        self.known: dict[int, e.Event] = {}
+        self.window: Any = None
+        self.pieces: Any = None
+
+    @classmethod
+    def load(cls, store: Store, stream: str, at: int = LAST_SEQ) -> Head:
+        """From the newest sound snapshot and the events after it."""
+        started = read_start(store, stream)
+        lineage = Lineage(store, stream, started)
+        head = cls(lineage, *_nearest_snapshot(lineage, at))
+        head.known[started.seq] = started
+        for row in lineage.rows(head.state.seq, at):
+            head.fold(row)
+        return head
+
+    def refreshed(self) -> Head:
+        """This head, or a later one if anyone has written since."""
+        lineage = self.lineage
+        rows = lineage.store.read(lineage.stream, self.state.seq, LAST_SEQ, SNAPSHOT_EVERY)
+        if not rows:
+            return self
+        # After a purge, the caches may hold erased text.
+        if len(rows) == SNAPSHOT_EVERY or any(row[1] == e.EventsPurged.type for row in rows):
+            return Head.load(lineage.store, lineage.stream)
+        head = Head(lineage, self.state)
+        head.continue_from(self)
+        for row in rows:
+            head.fold(row)
+        return head
+
+    def at(self, seq: int) -> Head:
+        """The conversation as it stood just after that event."""
+        if seq >= self.state.seq:
+            return self
+        return Head.load(self.lineage.store, self.lineage.stream, seq)
+
+    def continue_from(self, earlier: Head) -> None:
+        self.state, self.hash = earlier.state.copy(), earlier.hash
+        self.known, self.window, self.pieces = earlier.known.copy(), earlier.window, earlier.pieces
+
+    def fold(self, row: codec.Row) -> e.Event:
+        if row[0] != self.state.seq + 1:
+            raise DamagedEvent(self.lineage.label, self.state.seq + 1, "it is missing")
+        event = self.lineage.decode(row)
+        self.state.apply(event)
+        self.hash = codec.stored_hash(row[2])
+        self.known[event.seq] = event
+        self.forget_old_events()
+        return event
+
+    def forget_old_events(self) -> None:
+        if len(self.known) > _MOST_KNOWN_EVENTS:
+            state = self.state
+            recent = range(state.seq - SNAPSHOT_EVERY // 2, state.seq + 1)
+            keep = (state.started, state.policy, state.prompt, state.summary, *recent)
+            self.known = {seq: self.known[seq] for seq in keep if seq in self.known}
+
+    def event(self, seq: int, kind: type[E]) -> E:
+        """An event that the state or another event points at."""
+        event = self.known.get(seq)
+        if event is None:
+            event = self.known[seq] = self.events_at([seq])[seq]
+        if not isinstance(event, kind):
+            raise DamagedEvent(self.lineage.label, seq, f"it is not a {kind.type} event")
+        return event
+
+    def events_at(self, seqs: Collection[int]) -> dict[int, e.Event]:
+        known = self.known
+        rows = self.lineage.rows_at([seq for seq in seqs if seq not in known])
+        return {seq: known.get(seq) or self.lineage.decode(rows[seq]) for seq in seqs}
+
+    def events(
+        self,
+        after: int = 0,
+        through: int = LAST_SEQ,
+        types: Types = (),
+        backwards: bool = False,
+        page: int = 200,
+    ) -> Iterator[e.Event]:
+        """Lazily. The newest come from memory, which is also where a draft's own events are."""
+        known, label = self.known, self.lineage.label
+        through = stored = min(through, self.state.seq)
+        while stored > after and stored in known:
+            stored -= 1
+        recent = [known[seq] for seq in range(stored + 1, through + 1)]
+        if types:
+            recent = [event for event in recent if event.type in types]
+        if backwards:
+            yield from reversed(recent)
+        for row in self.lineage.rows(after, stored, types, backwards, page):
+            yield codec.decode(row, label)
+        if not backwards:
+            yield from recent
+
+    def newest(self, kind: type[E], after: int = 0, through: int = LAST_SEQ) -> Iterator[E]:
+        """The events of one kind, newest first."""
+        return self.events(after, through, (kind.type,), True, 16)  # type: ignore[return-value]
+
+    def oldest(self, kind: type[E], after: int = 0, through: int = LAST_SEQ) -> Iterator[E]:
+        return self.events(after, through, (kind.type,), False, 16)  # type: ignore[return-value]
+
+    def around(self, kind: type[E], span: e.Span, extra: int, within: e.Span) -> list[E]:
+        """The events of one kind in a span, and `extra` more on either side."""
+        types, (first, last) = (kind.type,), span
+        before = list(islice(self.events(within[0] - 1, first - 1, types, True, extra), extra))
+        found = before[::-1]
+        for event in self.events(first - 1, within[1], types, False, last - first + 1 + extra):
+            found.append(event)
+            if event.seq > last and not (extra := extra - 1):
+                break
+        return found  # type: ignore[return-value]
+
+    @property
+    def stored_seq(self) -> int:
+        return self.state.seq
+
+    @property
+    def started(self) -> e.ConversationStarted:
+        if not self.state.started:
+            raise NotFound(f"conversation {self.lineage.label} has not started")
+        return self.event(self.state.started, e.ConversationStarted)
+
+    @property
+    def policy(self) -> Policy:
+        seq = self.state.policy
+        if seq and (policy := self.event(seq, e.PolicyChanged).policy):
+            return policy
+        return _default_policy()
+
+    @property
+    def prompt(self) -> str:
+        return self.event(self.state.prompt, e.PromptChanged).text if self.state.prompt else ""
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        seq = self.state.metadata
+        return (self.event(seq, e.MetadataChanged).metadata if seq else None) or {}
+
+    @property
+    def summary(self) -> e.HistorySummarized | None:
+        """The summary in force. One that a purge erased is void."""
+        seq = self.state.summary
+        while seq:
+            summary = self.event(seq, e.HistorySummarized)
+            if not summary.erased:
+                return summary
+            seq = summary.previous
+        return None
+
+
+class Stamp(TypedDict):
+    seq: int
+    at: int
+
+
+class Draft(Head):
+    """Takes new events and shows their effect at once. Nothing is stored until it commits."""
+
+    __slots__ = ("base_seq", "batch", "now")
+
+    def __init__(self, base: Head, now: int) -> None:
+        self.lineage, self.now, self.base_seq = base.lineage, now, base.state.seq
+        self.batch = Batch(base.lineage.stream)
+        self.continue_from(base)
+
+    @property
+    def stored_seq(self) -> int:
+        return self.base_seq
+
+    def stamp(self) -> Stamp:
+        """The fields that place the next event."""
+        return {"seq": self.state.seq + 1, "at": self.now}
+
+    def record(self, event: E) -> E:
+        batch, seq = self.batch, event.seq
+        data = codec.encode(event, batch.stream, self.hash)
+        self.state.apply(event)
+        self.hash = codec.stored_hash(data)
+        self.known[seq] = event
+        batch.rows.append((seq, event.type, data))
+        add_lookups(batch, event, self)
+        return event
+
+    def committed(self) -> Head:
+        head = Head(self.lineage, self.state, self.hash)
+        head.known, head.window, head.pieces = self.known, self.window, self.pieces
+        head.forget_old_events()
+        return head
+
+
+def add_lookups(batch: Batch, event: e.Event, head: Head) -> None:
+    """Note the key, name and snapshot that go with the event that `head` has just taken in."""
+    is_fork = False
+    if type(event) is e.MessageAdded:
+        if event.key:
+            batch.keys.append((event.key, event.seq))
+    elif type(event) is e.ConversationStarted:
+        batch.name = None if event.erased else (event.name, event.generation)
+        is_fork = bool(event.ancestry)
+    if is_fork or event.seq % SNAPSHOT_EVERY == 0:
+        batch.snapshots.append((event.seq, take_snapshot(head.state, head.hash)))
+
+
+def read_start(store: Store, stream: str) -> e.ConversationStarted:
+    for row in store.read(stream, limit=1):
+        if isinstance(event := codec.decode(row, stream), e.ConversationStarted):
+            return event
+    raise DamagedEvent(stream, 1, "its first event is missing")
+
+
+def _nearest_snapshot(lineage: Lineage, at: int) -> tuple[State, bytes]:
+    for stream, after, through in reversed(lineage.segments):
+        through = min(through, at)
+        while through > after and (found := lineage.store.snapshot(stream, through)):
+            restored = restore_snapshot(found[1])
+            if restored and restored[0].seq == found[0]:
+                return restored
+            through = found[0] - 1
+    return State(), b""

@@ -1,0 +1,75 @@
+"""Reading a conversation's stored events.
+
+A fork's stream holds only what happened after the fork, and its seqs carry on from the parent's.
+So a seq means one event across the whole lineage, and nothing else needs to know about forks.
+"""
+
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+
+from turnlog.engine.errors import DamagedEvent
+from turnlog.engine.events import ConversationStarted, Event
+from turnlog.engine.log.codec import Row, decode
+from turnlog.engine.log.store import LAST_SEQ, Store, Types
+
+_LARGEST_PAGE = 1_000
+
+
+class Lineage:
+    """`segments` are (stream, after, through), oldest first. `label` names it in errors."""
+
+    __slots__ = ("label", "segments", "store", "stream")
+
+    def __init__(self, store: Store, stream: str, started: ConversationStarted | None) -> None:
+        self.store, self.stream = store, stream
+        self.label = started.name if started and started.name else stream
+        self.segments: list[tuple[str, int, int]] = []
+        after = 0
+        for ancestor, through in started.ancestry if started else ():
+            self.segments.append((ancestor, after, through))
+            after = through
+        self.segments.append((stream, after, LAST_SEQ))
+
+    def rows(
+        self,
+        after: int = 0,
+        through: int = LAST_SEQ,
+        types: Types = (),
+        backwards: bool = False,
+        page: int = 200,
+    ) -> Iterator[Row]:
+        """Lazily, starting with `page` rows, so that a caller can stop early at no cost."""
+        for stream, low, high in reversed(self.segments) if backwards else self.segments:
+            low, high = max(low, after), min(high, through)
+            while low < high:
+                rows = self.store.read(stream, low, high, page, types, backwards)
+                yield from rows
+                if len(rows) < page:
+                    break
+                if backwards:
+                    high = rows[-1][0] - 1
+                else:
+                    low = rows[-1][0]
+                page = min(page * 2, _LARGEST_PAGE)
+
+    def rows_at(self, seqs: Collection[int]) -> dict[int, Row]:
+        """Raises `DamagedEvent` if one is missing."""
+        found: dict[int, Row] = {}
+        for stream, after, through in self.segments:
+            if here := [seq for seq in seqs if after < seq <= through]:
+                found.update({row[0]: row for row in self.store.read_each(stream, here)})
+        for seq in seqs:
+            if seq not in found:
+                raise DamagedEvent(self.label, seq, "it is missing")
+        return found
+
+    def decode(self, row: Row) -> Event:
+        return decode(row, self.label)
+
+    def decode_sound(self, rows: Iterable[Row]) -> Iterator[Event]:
+        """For work on many conversations, which one damaged event must not stop. Warns of each."""
+        for row in rows:
+            try:
+                yield decode(row, self.label)
+            except DamagedEvent as damage:
+                warnings.warn(str(damage), stacklevel=1)

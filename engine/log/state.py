@@ -1,0 +1,177 @@
+"""What a conversation's events add up to.
+
+The state is small whatever the log's length, and holds no text: where text matters it holds the
+seq of the event that has it (0 for none). So a snapshot is cheap, and a purge never has to touch
+one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from zlib import crc32
+
+import orjson
+
+from turnlog.engine import events as e
+
+SNAPSHOT_EVERY = 64
+_SNAPSHOT_VERSION = 1
+# A provider's count tells us nothing if the template outweighs the messages, or it is absurd.
+_LEAST_ESTIMATE_TO_CORRECT = 150
+_PLAUSIBLE_SCALES = (0.6, 4.0)
+
+
+@dataclass
+class State:
+    seq: int = 0
+    started: int = 0
+    created_at: int = 0
+    updated_at: int = 0
+    ended: bool = False
+    deleted: bool = False
+
+    title: int = 0
+    prompt: int = 0
+    policy: int = 0
+    metadata: int = 0
+    skills: tuple[int, ...] = ()
+    pins: tuple[int, ...] = ()
+
+    messages: int = 0
+    rounds: int = 0
+    withdrawals: int = 0
+    opening: int = 0  # the first user message, which gives the default title
+    question: int = 0  # the newest user message
+    guidance: int = 0
+
+    cleared: int = 0  # no model sees anything before this seq
+    floor: int = 0  # history before this seq has been compacted
+    summary: int = 0
+
+    requests: int = 0
+    pieces: int = 0
+    request: int = 0  # the newest request for a reply
+    estimate: int = 0
+    model: str | None = None
+    scale: float = 1.0  # that model's count of tokens over our estimate
+    limits: tuple[tuple[str, int], ...] = ()
+
+    turn: int = 0  # the running turn
+    turn_question: int = 0
+    turn_seen_at: int = 0
+    interrupted: bool = False
+
+    def copy(self) -> State:
+        twin = object.__new__(State)
+        twin.__dict__ = self.__dict__.copy()
+        return twin
+
+    def apply(self, event: e.Event) -> None:
+        self.seq = event.seq
+        if type(event) is e.MessageAdded:
+            self._add_message(event)
+        elif type(event) is e.RequestRecorded:
+            self._add_request(event)
+        else:
+            self._change_turn(event)
+            self._change_context(event)
+            self._change_conversation(event)
+
+    def _add_message(self, message: e.MessageAdded) -> None:
+        self.messages += 1
+        self.updated_at = message.at
+        if message.role == "user" and message.status != "rejected":
+            self.rounds += 1
+            self.question = message.seq
+            self.opening = self.opening or message.seq
+        if message.turn and message.turn == self.turn:
+            self.turn = 0
+        if message.usage and message.request == self.request:
+            scale = message.usage.input / max(self.estimate, 1)
+            low, high = _PLAUSIBLE_SCALES
+            if self.estimate >= _LEAST_ESTIMATE_TO_CORRECT and low <= scale <= high:
+                self.scale = round(scale, 3)
+
+    def _add_request(self, request: e.RequestRecorded) -> None:
+        self.requests = request.n
+        self.pieces = request.piece_count
+        if request.purpose == "reply":
+            if request.model != self.model:
+                self.model, self.scale = request.model, 1.0
+            self.request, self.estimate = request.seq, request.estimate
+
+    def _change_turn(self, event: e.Event) -> None:
+        match event:
+            case e.TurnStarted():
+                self.turn, self.turn_question = event.seq, event.question
+                self.turn_seen_at, self.interrupted, self.guidance = event.at, False, 0
+            case e.ReplyProgressed():
+                self.turn_seen_at = event.at
+            case e.TurnInterrupted():
+                self.interrupted = True
+            case e.TurnGuided():
+                self.guidance = event.seq
+            case e.LimitLearned():
+                self.limits = tuple({**dict(self.limits), event.model: event.tokens}.items())
+
+    def _change_context(self, event: e.Event) -> None:
+        match event:
+            case e.HistorySummarized():
+                self.summary, self.floor = event.seq, max(self.floor, event.through + 1)
+            case e.HistoryTruncated():
+                self.floor = max(self.floor, event.through + 1)
+            case e.ContextCleared():
+                self.cleared = self.floor = event.floor
+                self.summary, self.rounds, self.pins, self.skills = 0, 0, (), ()
+            case e.MessagesWithdrawn(span=(first, last)):
+                self.messages -= event.count
+                self.rounds = max(0, self.rounds - event.rounds)
+                self.withdrawals += 1
+                self.floor, self.summary = event.floor, event.summary
+                self.question, self.opening = event.question, event.opening
+                self.pins = tuple(pin for pin in self.pins if not first <= pin <= last)
+            case e.MessagePinned():
+                self.pins = tuple(sorted({*self.pins, event.message}))
+            case e.MessageUnpinned():
+                self.pins = tuple(pin for pin in self.pins if pin != event.message)
+            case e.SkillLoaded():
+                self.skills = (*(seq for seq in self.skills if seq != event.replaces), event.seq)
+
+    def _change_conversation(self, event: e.Event) -> None:
+        match event:
+            case e.ConversationStarted():
+                self.started = event.seq
+                self.created_at = self.updated_at = event.at
+                self.ended = self.deleted = False
+                self.turn = self.title = 0
+            case e.ConversationRenamed():
+                self.title = event.seq
+            case e.ConversationEnded():
+                self.ended = True
+            case e.ConversationDeleted():
+                self.deleted = True
+            case e.PromptChanged():
+                self.prompt = event.seq
+            case e.PolicyChanged():
+                self.policy = event.seq
+            case e.MetadataChanged():
+                self.metadata = event.seq
+
+
+def take_snapshot(state: State, chain_hash: bytes) -> bytes:
+    changed = {name: value for name, value in vars(state).items() if value != getattr(State, name)}
+    body = orjson.dumps([_SNAPSHOT_VERSION, chain_hash.decode(), changed])
+    return b"%08x%b" % (crc32(body), body)
+
+
+def restore_snapshot(data: bytes) -> tuple[State, bytes] | None:
+    """The state and the chain's hash, or None if the snapshot is damaged or of another version."""
+    if data[:8] != b"%08x" % crc32(data[8:]):
+        return None
+    version, chain_hash, changed = orjson.loads(data[8:])
+    if version != _SNAPSHOT_VERSION:
+        return None
+    state = State(**changed)
+    state.skills, state.pins = tuple(state.skills), tuple(state.pins)
+    state.limits = tuple((model, tokens) for model, tokens in state.limits)
+    return state, chain_hash.encode()

@@ -1,0 +1,1 @@
+"""Requests to a model: what goes into one, and the recipe that brings its bytes back."""

@@ -1,0 +1,221 @@
+"""Storing a request as a recipe, and splicing its bytes back together.
+
+A recipe is a list of three operations, frozen forever:
+
+    "text"                                   a literal
+    [seq, path] or [seq, path, start, end]   a JSON-escaped slice of a string in an event
+    {"pieces": [a, b], "in": [seq, seq]}     pieces a to b-1, joined by commas
+
+A piece is a list of the first two. Requests define pieces, numbered from 0 through the
+conversation, and "in" names the requests that defined a and b-1. A request defines a piece only
+for what is new, so its size does not depend on how much history it sends.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import orjson
+
+from turnlog.engine.errors import DamagedEvent
+from turnlog.engine.events import RequestRecorded
+from turnlog.engine.log.head import Head
+from turnlog.engine.request.text import Cite, RawJson, Text
+
+ERASED = "[erased]"
+
+Op = Any
+_Places = dict[bytes, tuple[int, int]]
+"""For each piece's key: its number, and the seq of the request that defined it."""
+# orjson never writes a NUL, so one marks where a cited value goes.
+_HOLE = orjson.Fragment(b"\0")
+
+
+class Piece:
+    """JSON values, comma-separated: as bytes, and as the operations that give those bytes.
+
+    A piece that is not `shared` is spelled out in its request. It may stand in for a `usual`
+    piece, which is defined all the same so that later requests find the numbers unbroken.
+    """
+
+    __slots__ = ("data", "key", "ops", "shared", "usual")
+
+    def __init__(
+        self, values: Sequence[Any], shared: bool = False, usual: Sequence[Piece] = ()
+    ) -> None:
+        holes: list[Text | RawJson | Items] = []
+
+        def hole(value: Any) -> orjson.Fragment:
+            if not isinstance(value, Text | RawJson | Items):
+                raise TypeError(f"{type(value).__name__} is not JSON")
+            holes.append(value)
+            return _HOLE
+
+        frame = orjson.dumps(values, default=hole)[1:-1].split(b"\0")
+        self.ops: list[Op] = []
+        chunks: list[bytes] = []
+        literal = frame[0]
+        for filling, following in zip(holes, frame[1:], strict=True):
+            for span in _spans(filling):
+                if isinstance(span, bytes):
+                    literal += span
+                    continue
+                if isinstance(span, Items):
+                    chunks += (literal, b",".join([piece.data for piece in span.pieces]))
+                    self.ops += (literal.decode(), span)
+                else:
+                    seq, path, value, start = span
+                    chunks += (literal, orjson.dumps(value)[1:-1])
+                    cite = [seq, path] if start is None else [seq, path, start, start + len(value)]
+                    self.ops += (literal.decode(), cite) if literal else (cite,)
+                literal = b""
+            literal += following
+        self.ops.append(literal.decode())
+        self.data: bytes = b"".join(chunks) + literal
+        self.shared, self.usual = shared, usual
+        self.key = orjson.dumps(self.ops) if shared else b""
+
+
+class Items:
+    """Pieces in a row, as the items of an array or as one value. Only a body may hold them."""
+
+    __slots__ = ("pieces",)
+
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self.pieces = pieces
+
+
+def _spans(filling: Text | RawJson | Items) -> Sequence[bytes | Cite | Items]:
+    if isinstance(filling, Items):
+        return (filling,)
+    if isinstance(filling, RawJson):
+        return [span.encode() if isinstance(span, str) else span for span in filling.spans]
+    spans = [orjson.dumps(span)[1:-1] if isinstance(span, str) else span for span in filling.spans]
+    return (b'"', *spans, b'"')
+
+
+class RecipeWriter:
+    """Turns a body into the recipe of the request that `head` will record next."""
+
+    def __init__(self, head: Head, body: Piece, keep: bool) -> None:
+        """Without `keep` the request is a one-off, and neither uses nor defines pieces."""
+        self.seq, self.count = head.state.seq + 1, head.state.pieces
+        self.pieces: list[list[Op]] = []
+        self.ops: list[Op] = []
+        self.places: _Places = {}
+        self._earlier: _Places = {}
+        if keep:
+            self._earlier = _places(head) if head.pieces is None else head.pieces
+        for op in body.ops:
+            if not isinstance(op, Items):
+                self._add(op)
+            elif keep:
+                self._add_items(op.pieces)
+            else:
+                self._add_all(op.pieces)
+
+    def _add_items(self, pieces: Sequence[Piece]) -> None:
+        earlier, places = self._earlier, self.places
+        run: dict[str, list[int]] | None = None
+        numbers, seqs, separator = [0, -1], [0, 0], ""
+        for piece in pieces:
+            if piece.shared:
+                number, seq = places[piece.key] = earlier.get(piece.key) or self._define(piece)
+                if run and number == numbers[1]:
+                    numbers[1], seqs[1] = number + 1, seq
+                    continue
+                numbers, seqs = [number, number + 1], [seq, seq]
+                run = {"pieces": numbers, "in": seqs}
+                self._add(separator, run)
+            else:
+                for usual in piece.usual:
+                    places[usual.key] = earlier.get(usual.key) or self._define(usual)
+                run = None
+                self._add(separator, *piece.ops)
+            separator = ","
+
+    def _add_all(self, pieces: Sequence[Piece]) -> None:
+        for n, piece in enumerate(pieces):
+            self._add("," if n else "", *piece.ops)
+
+    def _define(self, piece: Piece) -> tuple[int, int]:
+        self.pieces.append(piece.ops)
+        self.count += 1
+        return self.count - 1, self.seq
+
+    def _add(self, *ops: Op) -> None:
+        for op in ops:
+            if isinstance(op, str) and self.ops and isinstance(self.ops[-1], str):
+                self.ops[-1] += op
+            elif op:
+                self.ops.append(op)
+
+
+def _places(head: Head) -> _Places:
+    """The pieces around the last request, which the next one will mostly send again."""
+    if not head.state.request:
+        return {}
+    last = head.event(head.state.request, RequestRecorded)
+    spans = [op["in"] for op in last.body if isinstance(op, dict)] + [(last.seq, last.seq)]
+    return {
+        orjson.dumps(ops): (number, seq)
+        for first, end in sorted(map(tuple, spans))
+        for number, seq, ops in _defined(head, first, end)
+    }
+
+
+def defined_by(request: RequestRecorded) -> Iterator[tuple[int, list[Op]]]:
+    return enumerate(request.pieces, request.piece_count - len(request.pieces))
+
+
+def _defined(head: Head, first: int, last: int) -> Iterator[tuple[int, int, list[Op]]]:
+    for request in head.events(first - 1, last, (RequestRecorded.type,)):
+        assert isinstance(request, RequestRecorded)
+        for number, ops in defined_by(request):
+            yield number, request.seq, ops
+
+
+class Rebuilt(NamedTuple):
+    """If `erased`, a purge took part of the request: `body` is the rest, and cannot be verified."""
+
+    body: bytes
+    verified: bool
+    erased: bool
+
+
+def rebuild(head: Head, request: RequestRecorded) -> Rebuilt:
+    """The bytes that were sent. It only splices: no policy, counter or renderer runs."""
+    try:
+        ops = list(_expand(head, request.body))
+        rows = head.lineage.rows_at({op[0] for op in ops if not isinstance(op, str)})
+        events = {seq: orjson.loads(row[2]) for seq, row in rows.items()}
+        body = b"".join([op.encode() if type(op) is str else _slice(events, *op) for op in ops])
+    except (LookupError, TypeError, ValueError):
+        problem = "its recipe cites something that is not there"
+        raise DamagedEvent(head.lineage.label, request.seq, problem) from None
+    return Rebuilt(body, sha256(body).hexdigest() == request.sha256, request.erased)
+
+
+def _expand(head: Head, ops: Sequence[Op]) -> Iterator[Op]:
+    for op in ops:
+        if not isinstance(op, dict):
+            yield op
+            continue
+        pieces = {number: piece for number, _, piece in _defined(head, *op["in"])}
+        for n, number in enumerate(range(*op["pieces"])):
+            if n:
+                yield ","
+            yield from pieces.get(number, (f'"{ERASED}"',))
+
+
+def _slice(
+    events: dict[int, Any], seq: int, path: str, start: int | None = None, end: int | None = None
+) -> bytes:
+    value = events[seq]
+    if "erased" in value:
+        return ERASED.encode()
+    for step in path.split("."):
+        value = value[int(step) if isinstance(value, list) else step]
+    return orjson.dumps(value[start:end])[1:-1]

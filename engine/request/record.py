@@ -1,0 +1,90 @@
+"""Recording a request: serialised once, so that what is audited is what is sent."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+import orjson
+
+from turnlog.engine.events import RequestRecorded
+from turnlog.engine.log.head import Draft
+from turnlog.engine.request.blocks import Block
+from turnlog.engine.request.context import Context
+from turnlog.engine.request.model import Options
+from turnlog.engine.request.recipe import Piece, RecipeWriter
+from turnlog.engine.request.text import Text
+from turnlog.engine.tokens import MESSAGE_TOKENS, Counter
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A recorded request. `body` is the bytes to send; `messages` is its context, OpenAI-style."""
+
+    body: bytes
+    event: RequestRecorded
+    context: Context | None = None
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        if self.context:
+            return self.context.messages
+        messages: list[dict[str, Any]] = orjson.loads(self.body)["messages"]
+        return messages
+
+    @property
+    def n(self) -> int:
+        return self.event.n
+
+    @property
+    def tokens(self) -> int:
+        return self.event.tokens
+
+    @property
+    def sha256(self) -> str:
+        return self.event.sha256
+
+
+def record_request(
+    draft: Draft,
+    body: Piece,
+    context: Context,
+    model: str | None,
+    purpose: str = "reply",
+    prepared: bool = False,
+) -> Request:
+    is_reply = purpose == "reply"
+    recipe = RecipeWriter(draft, body, keep=is_reply)
+    event = RequestRecorded(
+        **draft.stamp(),
+        n=draft.state.requests + 1,
+        purpose=purpose,
+        prepared=prepared,
+        model=model,
+        tokens=context.tokens,
+        estimate=context.estimate,
+        budget=context.budget,
+        question=context.question,
+        summary=context.summary,
+        account=tuple(context.account),
+        recalled=tuple([recalled.message.seq for recalled in context.recalled]),
+        recall_reasons=tuple([recalled.reason for recalled in context.recalled]),
+        piece_count=recipe.count,
+        pieces=recipe.pieces,
+        body=recipe.ops,
+        sha256=sha256(body.data).hexdigest(),
+    )
+    draft.record(event)
+    if is_reply:
+        draft.pieces = recipe.places
+    return Request(body.data, event, context)
+
+
+def one_off(instructions: str, material: Text, count: Counter) -> Context:
+    """The context of a side task, such as a summary: our instructions, and text to work on."""
+    tokens = count(instructions) + count(str(material)) + 2 * MESSAGE_TOKENS
+    return Context(Text(instructions), [Block("user", [material])], tokens, tokens)
+
+
+def reserved_tokens(options: Options, count: Counter) -> int:
+    schemas = [*options.tools, options.schema] if options.schema else options.tools
+    return count(orjson.dumps(schemas).decode()) if schemas else 0

@@ -1,0 +1,1 @@
+"""One turn: a question in, a stream of updates out, every step recorded."""

@@ -1,0 +1,82 @@
+"""Python functions that a model may call."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, get_type_hints
+
+from pydantic import ConfigDict, PydanticUserError, ValidationError, create_model
+from pydantic_core import to_json
+
+from turnlog.engine.errors import InvalidInput, first_problem
+from turnlog.engine.limits import clean_text
+from turnlog.engine.parts import ToolCall, ToolResult
+from turnlog.engine.turn.steps import Question, run_step
+
+
+class Tool:
+    """A function's signature gives the schema, and its docstring the description.
+
+    A parameter annotated `Question` is filled by the turn and hidden from the model.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], name: str | None = None, description: str | None = None
+    ) -> None:
+        self.function, self.name = function, name or getattr(function, "__name__", "")
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+            raise InvalidInput(f"a tool cannot be named {self.name!r}; use Tool(function, name)")
+        self._injected: list[str] = []
+        try:
+            self._arguments = create_model(
+                self.name, __config__=ConfigDict(extra="forbid"), **self._fields()
+            )
+            parameters = self._arguments.model_json_schema()
+        except (PydanticUserError, NameError) as error:
+            problem = str(error).partition("\n")[0]
+            raise InvalidInput(f"the tool {self.name} has no schema: {problem}") from None
+        del parameters["title"]
+        for schema in parameters["properties"].values():
+            schema.pop("title", None)
+        self.schema = {
+            "type": "function",
+            "function": {
+                "name": self.name,
+                "description": description or inspect.getdoc(function) or "",
+                "parameters": parameters,
+            },
+        }
+
+    def _fields(self) -> dict[str, Any]:
+        hints = get_type_hints(self.function, include_extras=True)
+        fields = {}
+        for name, parameter in inspect.signature(self.function).parameters.items():
+            if hints.get(name) is Question:
+                self._injected.append(name)
+            elif parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                default = ... if parameter.default is parameter.empty else parameter.default
+                fields[name] = (hints.get(name, Any), default)
+        return fields
+
+    async def run(self, arguments: str, question: Question) -> str:
+        try:
+            given = dict(self._arguments.model_validate_json(arguments.strip() or "{}"))
+        except ValidationError as error:
+            raise InvalidInput(f"bad arguments: {first_problem(error)}") from None
+        result = await run_step(self.function, **given, **dict.fromkeys(self._injected, question))
+        text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+        return clean_text(text, "the tool's result")
+
+
+async def answer_call(call: ToolCall, tools: Mapping[str, Tool], question: Question) -> ToolResult:
+    """A tool's error goes back to the model, which may do better."""
+    try:
+        if call.name not in tools:
+            raise InvalidInput(f"there is no such tool; there are {', '.join(tools)}")
+        text = await tools[call.name].run(call.arguments, question)
+    except Exception as error:
+        text = clean_text(f"{type(error).__name__}: {error}"[:10_000])
+        return ToolResult(call_id=call.id, name=call.name, text=text, outcome="error")
+    return ToolResult(call_id=call.id, name=call.name, text=text)
