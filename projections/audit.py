@@ -1,0 +1,266 @@
+"""The audit: any past request, byte for byte, and what it did with each earlier message."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any, Literal
+
+import orjson
+
+from turnlog.engine import events as e
+from turnlog.engine.errors import NotFound
+from turnlog.engine.log.head import Head
+from turnlog.engine.log.state import SNAPSHOT_EVERY, restore_snapshot
+from turnlog.engine.log.visible import Withdrawn
+from turnlog.engine.request.recipe import rebuild
+from turnlog.engine.tokens import MESSAGE_TOKENS, estimate
+from turnlog.projections.context.entry import sendable
+
+Fate = e.Fate | Literal["withdrawn", "rejected", "erased", "empty"]
+SENT: frozenset[Fate] = frozenset({"verbatim", "pinned", "clipped", "quoted", "recalled"})
+MEANINGS: dict[Fate, str] = {
+    "verbatim": "sent word for word",
+    "pinned": "sent because it is pinned",
+    "clipped": "sent with its middle cut, to fit",
+    "quoted": "sent because the question quotes it",
+    "recalled": "brought back because it bears on the question",
+    "summarized": "stands under the summary",
+    "truncated": "left out: compacted with no summary",
+    "outside_window": "left out: older than what the window or budget allows",
+    "cleared": "left out: the context was cleared after it",
+    "history_off": "left out: the policy sends no history",
+    "tools_off": "left out: the policy sends no earlier tool calls",
+    "other_member": "left out: it belongs to another member",
+    "unpaired": "left out: a result with no open call before it",
+    "not_needed": "left out: this request had no use for it",
+    "withdrawn": "left out: retracted, edited or regenerated",
+    "rejected": "left out: blocked by moderation",
+    "erased": "erased by a purge",
+    "empty": "left out: nothing in it can be sent",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Accounted:
+    """One earlier message. For a recalled one, `reason` is the words that it shares."""
+
+    message: e.MessageAdded
+    fate: Fate
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """One element of a request's body, as the provider reads it, with its estimated tokens."""
+
+    role: str
+    text: str
+    tokens: int
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    """From the request before, of the same purpose (`previous`, 0 if there is none).
+
+    The first `shared` sections are the same in both, and can come from the provider's cache. If
+    `prefix_broken`, the earlier request went on differently from there.
+    """
+
+    previous: int
+    shared: int
+    shared_tokens: int
+    prefix_broken: bool
+    removed: Sequence[Section]
+    added: Sequence[Section]
+    changed_settings: Sequence[str]
+
+
+class Audit:
+    """A request as it was sent. `verified` says that `body` matches the recorded digest.
+
+    If `erased`, a purge took some of it, and `body` shows the rest. If `prepared`, it was handed
+    to the caller's own client, and we did not see it leave.
+    """
+
+    def __init__(self, head: Head, event: e.RequestRecorded) -> None:
+        self._head, self.event = head, event
+        self.body, self.verified, self.erased = rebuild(head, event)
+        self.n, self.purpose, self.sha256 = event.n, event.purpose, event.sha256
+        self.prepared, self.model, self.tokens = event.prepared, event.model, event.tokens
+
+    @property
+    def time(self) -> datetime:
+        return self.event.time
+
+    @property
+    def summary(self) -> e.HistorySummarized | None:
+        seq = self.event.summary
+        return self._head.event(seq, e.HistorySummarized) if seq else None
+
+    def account(self, limit: int | None = None, before: int | None = None) -> list[Accounted]:
+        """The messages before the request, oldest first. With a `limit`, the newest so many."""
+        through = min(self.event.seq, before or self.event.seq) - 1
+        page = list(islice(self._head.newest(e.MessageAdded, 0, through), limit))
+        return self._accounted(page[::-1])
+
+    def reached_back(self, before: int) -> list[Accounted]:
+        """The messages before a seq that were sent all the same: recalled, quoted or pinned."""
+        single = (
+            first for first, last, fate in self.event.account if first == last and fate in SENT
+        )
+        seqs = sorted({seq for seq in (*self.event.recalled, *single) if seq < before})
+        events = self._head.events_at(seqs).values()
+        return self._accounted([event for event in events if isinstance(event, e.MessageAdded)])
+
+    def _accounted(self, messages: Sequence[e.MessageAdded]) -> list[Accounted]:
+        if not messages:
+            return []
+        event = self.event
+        withdrawn = Withdrawn(self._head.at(event.seq), messages[0].seq)
+        reasons = dict(zip(event.recalled, event.recall_reasons, strict=False))
+        found = []
+        for message in messages:
+            seq, reason = message.seq, ""
+            ranges = (fate for first, last, fate in reversed(event.account) if first <= seq <= last)
+            fate: Fate = next(ranges, "not_needed")
+            if seq in event.recalled:
+                fate, reason = "recalled", reasons.get(seq) or "next to a match"
+            elif seq in withdrawn:
+                fate = "withdrawn"
+            elif message.erased or message.status == "rejected":
+                fate = "erased" if message.erased else "rejected"
+            elif fate == "verbatim" and not sendable(message):
+                fate = "empty"
+            found.append(Accounted(message, fate, reason))
+        return found
+
+    def sections(self) -> list[Section]:
+        """In the order that a provider's cache reads them: tools, system prompt, messages."""
+        body = self._parsed()
+        if not body:
+            text = self.body.decode()
+            return [Section("request", text, estimate(text), text)] if text else []
+        found = [_section(name, body[name]) for name in ("tools", "system") if body.get(name)]
+        for message in body.get("messages", ()):
+            found.append(
+                _section(message.get("role", "") if isinstance(message, dict) else "", message)
+            )
+        return found
+
+    def diff(self) -> Diff:
+        earlier = self._head.newest(e.RequestRecorded, 0, self.event.seq - 1)
+        event = next((request for request in earlier if request.purpose == self.purpose), None)
+        now = self.sections()
+        if event is None:
+            return Diff(0, 0, 0, False, [], now, [])
+        before = Audit(self._head, event)
+        then = before.sections()
+        pairs = enumerate(zip(then, now, strict=False))
+        shared = next((n for n, (a, b) in pairs if a.value != b.value), min(len(then), len(now)))
+        old, new = before._parsed(), self._parsed()
+        settings = (old.keys() | new.keys()) - {"messages", "tools", "system"}
+        # What only moved, as in a sliding window, is neither removed nor added.
+        kept_old, kept_new = (
+            {orjson.dumps(s.value) for s in side[shared:]} for side in (then, now)
+        )
+        return Diff(
+            previous=event.n,
+            shared=shared,
+            shared_tokens=sum(section.tokens for section in now[:shared]),
+            prefix_broken=shared < len(then),
+            removed=[s for s in then[shared:] if orjson.dumps(s.value) not in kept_new],
+            added=[s for s in now[shared:] if orjson.dumps(s.value) not in kept_old],
+            changed_settings=sorted(name for name in settings if old.get(name) != new.get(name)),
+        )
+
+    def _parsed(self) -> dict[str, Any]:
+        try:
+            body: dict[str, Any] = orjson.loads(self.body)
+        except orjson.JSONDecodeError:  # a purge can leave a hole in the JSON
+            return {}
+        return body
+
+
+def _section(role: str, value: Any) -> Section:
+    value = _without_cache_marks(value)
+    text = orjson.dumps(value).decode() if role == "tools" else "\n".join(_words(value))
+    return Section(role, text, estimate(text) + MESSAGE_TOKENS, value)
+
+
+def _without_cache_marks(value: Any) -> Any:
+    """A mark moves on each turn, and is no part of what is cached."""
+    if isinstance(value, list):
+        return [_without_cache_marks(item) for item in value]
+    if isinstance(value, dict):
+        return {k: _without_cache_marks(v) for k, v in value.items() if k != "cache_control"}
+    return value
+
+
+def _words(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _words(item)
+    elif isinstance(value, dict):
+        call = value.get("function") or (value if value.get("type") == "tool_use" else None)
+        inner = [value[k] for k in ("thinking", "text", "content", "tool_calls") if value.get(k)]
+        if isinstance(call, dict):
+            arguments = call.get("arguments") or orjson.dumps(call.get("input", {})).decode()
+            yield f"{call.get('name')}({arguments})"
+        elif inner or "type" not in value:
+            yield from _words(inner)
+        else:
+            yield f"({value['type']})"
+
+
+def requests(head: Head, after: int = 0) -> Iterator[e.RequestRecorded]:
+    """The conversation's requests, from number `after` + 1."""
+    found = head.oldest(e.RequestRecorded, _seq_before(head, after + 1))
+    return (request for request in found if request.n > after)
+
+
+def audit(head: Head, n: int | None) -> Audit:
+    """Request `n`, or the last."""
+    total, label = head.state.requests, head.lineage.label
+    if not total:
+        why = f": it was imported from {head.started.source}" if head.started.source else ""
+        raise NotFound(f"conversation {label} has no recorded requests{why}")
+    n = total if n is None else n
+    if not 1 <= n <= total:
+        raise NotFound(f"conversation {label} has requests 1 to {total}, and no request {n}")
+    return Audit(head, next(requests(head, n - 1)))
+
+
+def audit_reply(head: Head, seq: int) -> Audit:
+    """The request behind a reply. One that is still streaming goes by its request's own seq."""
+    for event in head.events(seq - 1, seq) if seq > 0 else ():
+        if isinstance(event, e.MessageAdded) and event.request:
+            event = head.event(event.request, e.RequestRecorded)
+        if isinstance(event, e.RequestRecorded):
+            return Audit(head, event)
+    raise NotFound(f"message {seq} of conversation {head.lineage.label} has no recorded request")
+
+
+def _seq_before(head: Head, n: int) -> int:
+    """A seq shortly before request `n`. Snapshots count requests, so they can be searched."""
+    low, high = (0, 0), (head.state.seq + 1, head.state.requests)
+    steps = 0
+    while n > 1 and high[0] - low[0] > 2 * SNAPSHOT_EVERY:
+        # Requests are spread evenly more often than not. Halving bounds the other cases.
+        share = (n - low[1]) / (high[1] - low[1] + 1) if steps % 3 < 2 else 0.5
+        probe = low[0] + int((high[0] - low[0]) * min(share, 1))
+        probe = min(max(probe, low[0] + SNAPSHOT_EVERY), high[0] - 1)
+        stream = next(s for s, after, through in head.lineage.segments if after < probe <= through)
+        snapshot = head.lineage.store.snapshot(stream, probe)
+        restored = restore_snapshot(snapshot[1]) if snapshot and snapshot[0] > low[0] else None
+        if restored is None:
+            break
+        point = (restored[0].seq, restored[0].requests)
+        low, high = (point, high) if point[1] < n else (low, point)
+        steps += 1
+    return low[0]

@@ -1,0 +1,1 @@
+"""The model context: what is sent, what gives way, and what is brought back."""

@@ -1,0 +1,197 @@
+"""The unit in which history stays or goes: a message, with the results of any calls it makes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from turnlog.engine.events import MessageAdded
+from turnlog.engine.parts import FilePart, ImagePart, TextPart, ToolCall, ToolResult
+from turnlog.engine.request.blocks import Attached, Block, Call, Item, merge_text
+from turnlog.engine.request.text import Text
+from turnlog.engine.tokens import MESSAGE_TOKENS, Counter, count_content, estimate
+from turnlog.projections.context import wording
+
+_VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+
+
+class Entry(Block):
+    """A block of the history, worded only when a request needs it.
+
+    `results` pair with `calls` by position. Text past `limit` tokens, and results past
+    `result_limit`, are clipped.
+    """
+
+    calls: Sequence[ToolCall] = ()
+    results: Sequence[MessageAdded | None] = ()
+    limit: int | None = None
+    result_limit: int | None = None
+    own_ids = True
+    without_calls = False
+    size = 1
+    merged: tuple[list[Block], Block] | None = None
+    """The run of same-side blocks that it last ended, and that run as one block."""
+    _worded = False
+    _variants: dict[object, Entry] | None = None
+
+    def __init__(self, message: MessageAdded, count: Counter) -> None:
+        self.message, self.count = message, count
+        self.seq = self.last = message.seq
+        content, role = message.content, message.role
+        self.role = "assistant" if role == "assistant" else "user"
+        if type(content) is str and role != "system" and not wording.has_label(message):
+            self.plain = content
+            self.tokens = MESSAGE_TOKENS + (message.tokens if count is estimate else count(content))
+        else:
+            self.calls = message.tool_calls
+            self.results = [None] * len(self.calls)
+            self._measure()
+
+    def answered_by(self, result: MessageAdded) -> Entry | None:
+        """With this result for the first open call that has its id, else the first open call."""
+        given = _result_part(result).call_id
+        ids = [call.id for call in self.calls]
+        open_calls = [n for n, found in enumerate(self.results) if found is None]
+        named = [n for n in open_calls if ids[n] == given]
+        if not named and (not open_calls or (given and given in ids)):
+            return None
+        results = list(self.results)
+        results[(named or open_calls)[0]] = result
+        return self._copy(results=results, last=result.seq)
+
+    def variant(self, **changes: object) -> Entry:
+        """The same entry sent another way. Kept, so that it is rendered once."""
+        if self._variants is None:
+            self._variants = {}
+        key = tuple(changes.items())
+        if key not in self._variants:
+            self._variants[key] = self._copy(**changes)
+        return self._variants[key]
+
+    def _copy(self, **changes: object) -> Entry:
+        twin = object.__new__(Entry)
+        fresh = {"plain": None, "_worded": False, "_pieces": None, "_variants": None}
+        twin.__dict__ = {**self.__dict__, **fresh, **changes}
+        if twin.without_calls:
+            twin.calls = twin.results = ()
+        twin._measure()
+        return twin
+
+    def clipped(self) -> list[int]:
+        """The seqs of its messages that are not sent whole."""
+        limits = [(self.message, self.limit), *((r, self.result_limit) for r in self.results)]
+        return [
+            message.seq
+            for message, limit in limits
+            if message and limit is not None and self.tokens_of(message) > limit
+        ]
+
+    def tokens_of(self, message: MessageAdded) -> int:
+        return (
+            message.tokens if self.count is estimate else count_content(message.content, self.count)
+        )
+
+    @property
+    def model(self) -> str | None:
+        return self.message.model
+
+    @property
+    def ids(self) -> list[str]:
+        """Each call's own id, unless a provider would refuse it."""
+        given = [call.id for call in self.calls]
+        return [
+            id
+            if self.own_ids and _VALID_ID.fullmatch(id) and id not in given[:n]
+            else f"call_{self.seq}_{n}"
+            for n, id in enumerate(given)
+        ]
+
+    def _measure(self) -> None:
+        message, count = self.message, self.count
+        tokens = self.tokens_of(message)
+        if self.without_calls:
+            tokens = count(message.text)
+        if self.limit is not None:
+            tokens = min(tokens, self.limit)
+        if message.role == "system":
+            tokens += count(str(wording.note(Text())))
+        elif wording.has_label(message):
+            tokens += count(str(wording.labelled(message, Text())))
+        for result in self.results:
+            size = self.tokens_of(result) if result else count(wording.NO_RESULT)
+            if result and self.result_limit is not None:
+                size = min(size, self.result_limit)
+            tokens += MESSAGE_TOKENS + size
+        self.tokens = MESSAGE_TOKENS + tokens
+        self.size = 1 + len(self.results)
+
+    def body(self) -> tuple[Sequence[Item], Sequence[Call]]:
+        if not self._worded:
+            self._body, self._worded = (self._content(), self._calls()), True
+        return self._body
+
+    def _content(self) -> list[Item]:
+        message, seq = self.message, self.seq
+        items: list[Item] = []
+        if self.limit is not None and self.tokens_of(message) > self.limit:
+            share = self.limit // (1 + len(self.calls))
+            items.append(wording.clip(wording.readable(message, calls=False), share, self.count))
+        elif isinstance(message.content, str):
+            items.append(Text.cite(seq, "content", message.content))
+        else:
+            for n, part in enumerate(message.content):
+                if isinstance(part, TextPart):
+                    items.append(Text.cite(seq, f"content.{n}.text", part.text))
+                elif not isinstance(part, ToolCall | ToolResult):
+                    items.append(Attached(part, seq, n))
+        items = merge_text(items)
+        if message.role == "system":
+            return [wording.note(_text(items))]
+        if wording.has_label(message):
+            media = [item for item in items if not isinstance(item, Text)]
+            return [wording.labelled(message, _text(items)), *media]
+        return items
+
+    def _calls(self) -> list[Call]:
+        if not self.calls:
+            return []
+        numbers = [n for n, part in enumerate(self.message.parts) if isinstance(part, ToolCall)]
+        return [
+            self._call(*call)
+            for call in zip(self.ids, numbers, self.calls, self.results, strict=True)
+        ]
+
+    def _call(self, id: str, number: int, call: ToolCall, result: MessageAdded | None) -> Call:
+        arguments = wording.cited_arguments(self.seq, number, call)
+        if self.limit is not None and self.count(call.arguments) > self.limit // (
+            2 * len(self.calls)
+        ):
+            arguments = Text(f'{{"clipped":"{len(call.arguments)} characters"}}')
+        extra = Text.cite(self.seq, f"content.{number}.extra", call.extra) if call.extra else None
+        if result is None:
+            return Call(id, call.name, arguments, extra, Text(wording.NO_RESULT), True)
+        text = wording.readable(result)
+        if self.result_limit is not None:
+            text = wording.clip(text, self.result_limit, self.count)
+        return Call(id, call.name, arguments, extra, text, _result_part(result).outcome != "ok")
+
+
+def sendable(message: MessageAdded) -> bool:
+    """Whether a message has anything that a provider would accept."""
+    content = message.content
+    if isinstance(content, str):
+        return message.usable and bool(content) and not content.isspace()
+    return message.usable and any(
+        isinstance(part, ToolCall | ToolResult)
+        or (isinstance(part, TextPart) and part.text.strip())
+        or (isinstance(part, ImagePart | FilePart) and message.role == "user")
+        for part in content
+    )
+
+
+def _result_part(message: MessageAdded) -> ToolResult:
+    return next(part for part in message.parts if isinstance(part, ToolResult))
+
+
+def _text(items: Sequence[Item]) -> Text:
+    return Text.join("\n\n", [item for item in items if isinstance(item, Text)])

@@ -1,0 +1,137 @@
+"""Bringing back old messages that bear on the question, with their neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, Protocol
+
+from turnlog.engine.events import MessageAdded
+from turnlog.engine.log.head import Head
+from turnlog.engine.log.visible import Withdrawn, visible_messages
+from turnlog.engine.request.context import Recalled
+from turnlog.engine.request.text import Text
+from turnlog.engine.tokens import MESSAGE_TOKENS, Counter
+from turnlog.projections.context import wording
+
+_LINE_TOKENS = 4
+_DATE_TOKENS = 8
+# An answer tends to follow the words that a question shares with the log.
+_SPREAD = {-2: 0.2, -1: 0.35, 1: 0.55, 2: 0.3}
+_NAMED_SPEAKER = 2.0
+_LEAST_SHARE_OF_BEST = 0.12
+
+
+class Scope:
+    """The messages that recall may draw on: this conversation's, since its last clear.
+
+    Unless it is `strict`, the question is known to point back, and a weak match will do.
+    """
+
+    strict = True
+
+    def __init__(self, head: Head, before: int, member: str | None) -> None:
+        self.head, self.before, self.member = head, before, member
+        self.after = max(head.state.cleared - 1, 0)
+
+    def allows(self, message: MessageAdded) -> bool:
+        shared = self.head.policy.group_context_sharing
+        return message.usable and (shared or message.member == self.member)
+
+    def messages(self, after: int = 0) -> Iterator[MessageAdded]:
+        """Oldest first. A ranker with its own index passes the last seq that it has seen."""
+        found = visible_messages(self.head, max(after, self.after), self.before - 1)
+        return filter(self.allows, found)
+
+    def newest(self, most: int) -> list[MessageAdded]:
+        found = visible_messages(self.head, self.after, self.before - 1, backwards=True, page=most)
+        return list(filter(self.allows, islice(found, most)))
+
+    def best(self, ranker: Ranker, query: str, most: int) -> Iterator[MessageAdded]:
+        """The messages that match a deliberate query, however weakly, best first."""
+        self.strict = False
+        for match in sorted(ranker.rank(self, query, most), key=lambda m: (-m.score, -m.seq)):
+            if self.after < match.seq < self.before:
+                found = visible_messages(self.head, match.seq - 1, match.seq)
+                yield from filter(self.allows, found)
+
+
+class Match(NamedTuple):
+    seq: int
+    score: float
+    reason: str = ""
+
+
+class Ranker(Protocol):
+    def rank(self, scope: Scope, question: str, limit: int) -> Sequence[Match]:
+        """The messages that bear on the question, with scores above 0. None, if none does."""
+
+
+def recall(ranker: Ranker, scope: Scope, question: str, room: int) -> list[Recalled]:
+    """Best first, and more than will fit."""
+    matches = ranker.rank(scope, question, max(8, min(room // 25, 60)))
+    matches = [match for match in matches if scope.after < match.seq < scope.before]
+    if not matches:
+        return []
+    scores: dict[int, float] = {}
+    messages: dict[int, MessageAdded] = {}
+    by_seq = {match.seq: match for match in matches}
+    for run in _runs(scope, sorted(by_seq)):
+        for n, message in enumerate(run):
+            if match := by_seq.get(message.seq):
+                for offset, share in (*_SPREAD.items(), (0, 1.0)):
+                    if 0 <= n + offset < len(run):
+                        near = run[n + offset]
+                        scores[near.seq] = scores.get(near.seq, 0) + share * match.score
+                        messages[near.seq] = near
+    asked = question.casefold()
+    for seq, message in messages.items():
+        if message.speaker and message.speaker.casefold() in asked:
+            scores[seq] *= _NAMED_SPEAKER
+    least = _LEAST_SHARE_OF_BEST * max(scores.values(), default=0)
+    return [
+        Recalled(messages[seq], by_seq[seq].reason or "ranked" if seq in by_seq else "")
+        for seq in sorted(scores, key=lambda seq: (-scores[seq], -seq))
+        if scores[seq] >= least and messages[seq].text.strip() not in ("", question.strip())
+    ]
+
+
+def _runs(scope: Scope, seqs: Sequence[int]) -> Iterator[list[MessageAdded]]:
+    """The messages around each seq, with those of seqs that lie close together in one run."""
+    head, withdrawn = scope.head, Withdrawn(scope.head, scope.after)
+    spans: list[list[int]] = []
+    for seq in seqs:
+        if spans and seq - spans[-1][1] <= 4:
+            spans[-1][1] = seq
+        else:
+            spans.append([seq, seq])
+    for first, last in spans:
+        run = head.around(MessageAdded, (first, last), 2, (scope.after + 1, scope.before - 1))
+        yield [message for message in run if message.seq not in withdrawn and scope.allows(message)]
+
+
+def fit_recalled(
+    found: Sequence[Recalled], room: int, count: Counter
+) -> tuple[Text, list[Recalled]]:
+    """The best that fit in `room`, in time order."""
+    limit = room // 3
+    left = room - MESSAGE_TOKENS - count(str(wording.quoted("recalled", Text())))
+    chosen: list[Recalled] = []
+    days: set[int] = set()
+    for item in found:
+        day = item.message.at // 86_400_000
+        cost = min(item.message.tokens, limit) + _LINE_TOKENS + _DATE_TOKENS * (day not in days)
+        if cost <= left:
+            left -= cost
+            days.add(day)
+            chosen.append(item)
+    while chosen:
+        in_order = sorted(chosen, key=lambda item: item.message.seq)
+        lines = wording.dated_lines([item.message for item in in_order], limit, count)
+        text = wording.quoted("recalled", lines)
+        over = count(str(text)) + MESSAGE_TOKENS - room
+        if over <= 0:
+            return text, in_order
+        while chosen and over > 0:
+            over -= min(chosen.pop().message.tokens, limit) + _LINE_TOKENS
+    return Text(), []

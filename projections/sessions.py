@@ -1,0 +1,156 @@
+"""The session list: one row for each conversation, by last activity."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar
+
+from turnlog.engine import events as e
+from turnlog.engine.errors import DamagedEvent, InvalidInput
+from turnlog.engine.handle import conversation_id
+from turnlog.engine.log.store import LAST_SEQ
+from turnlog.projections.history import UNTITLED, title
+from turnlog.projections.views import Change, Table, View, Views
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """`position` is its last activity's place in the log; pass it as `before` for the next page.
+
+    `damage` says where a damaged conversation stops.
+    """
+
+    id: str
+    title: str
+    user: str | None
+    messages: int
+    created: datetime
+    updated: datetime
+    ended: bool
+    position: int
+    damage: str | None = None
+
+
+class Sessions(View):
+    name = "sessions"
+    built_in = True
+    tables: ClassVar = {
+        "sessions": Table(
+            {
+                "name": str,
+                "generation": int,
+                "owner": str,
+                "title": str,
+                "messages": int,
+                "created_at": int,
+                "updated_at": int,
+                "ended": int,
+                "position": int,
+                "activated": int,
+                "needs_upkeep": int,
+                "damage": str,
+            },
+            indexes=[["position"], ["owner", "position"], ["owner", "activated"]],
+        )
+    }
+    events = (
+        e.ConversationStarted,
+        e.ConversationRenamed,
+        e.ConversationActivated,
+        e.ConversationEnded,
+        e.MessageAdded,
+        e.MessagesWithdrawn,
+        e.PolicyChanged,
+    )
+
+    def select(self, changes: list[Change]) -> Iterable[Change]:
+        # A row is written from the head, so of each kind of event only the last one matters.
+        last = {(change.row.stream, change.row.type): change for change in changes}
+        return sorted(last.values(), key=lambda change: change.row.position)
+
+    def apply(self, change: Change) -> None:
+        row: dict[str, Any] = {}
+        kind, position = change.row.type, change.row.position
+        if position and kind in (e.MessageAdded.type, e.ConversationStarted.type):
+            row["position"] = row["activated"] = position
+        elif position and kind == e.ConversationActivated.type:
+            row["activated"] = position
+        try:
+            head = change.head
+            state, started = head.state, head.started
+            if state.deleted:
+                return
+            row |= _identity(started)
+            row |= {"title": title(head), "messages": state.messages, "damage": None}
+            row |= {"updated_at": state.updated_at, "ended": int(state.ended)}
+            row["needs_upkeep"] = int(head.policy.needs_upkeep)
+        except DamagedEvent as damage:
+            row |= {"damage": str(damage), "messages": 1}
+            if kind == e.ConversationStarted.type:
+                assert isinstance(change.event, e.ConversationStarted)
+                row |= _identity(change.event)
+        change.put("sessions", **row)
+
+    def forget(self, change: Change) -> None:
+        # A purge changes a row's text, but is no activity, and must not move it in the list.
+        if change.row.type == e.ConversationDeleted.type:
+            super().forget(change)
+
+
+def _identity(started: e.ConversationStarted) -> dict[str, Any]:
+    return {
+        "name": started.name,
+        "generation": started.generation,
+        "owner": started.user,
+        "created_at": started.at,
+    }
+
+
+_SELECT = """
+SELECT COALESCE(name, stream), generation, title, owner, messages, created_at, updated_at, ended,
+       position, damage
+FROM sessions WHERE
+"""
+
+
+def sessions(
+    views: Views, user: str | None, limit: int | None, before: int | None
+) -> list[Session]:
+    if limit is not None and limit < 0:
+        raise InvalidInput(f"the limit must be 0 or more, not {limit}")
+    where, parameters = ("owner = ? AND ", [user]) if user is not None else ("", [])
+    return _select(
+        views,
+        f"{where}messages > 0 AND position < ? ORDER BY position DESC LIMIT ?",
+        [*parameters, *(LAST_SEQ if n is None else n for n in (before, limit))],
+    )
+
+
+def active(views: Views, user: str | None) -> Session | None:
+    """The open conversation that the user last activated, started or wrote in."""
+    where, parameters = ("owner IS NULL", []) if user is None else ("owner = ?", [user])
+    found = _select(views, f"{where} AND ended = 0 ORDER BY activated DESC LIMIT 1", parameters)
+    return found[0] if found else None
+
+
+def open_streams(views: Views, only_needing_upkeep: bool) -> list[str]:
+    sql = "SELECT stream FROM sessions WHERE ended = 0 AND damage IS NULL AND needs_upkeep >= ?"
+    rows = views.read(Sessions(), lambda db: db.execute(sql, [int(only_needing_upkeep)]))
+    return [stream for (stream,) in rows]
+
+
+def _select(views: Views, condition: str, parameters: list[Any]) -> list[Session]:
+    rows = views.read(Sessions(), lambda db: db.execute(_SELECT + condition, parameters))
+    return [
+        Session(
+            conversation_id(views.journal, name, generation) if ended else name,
+            given_title or UNTITLED,
+            user,
+            messages,
+            e.to_datetime(created or 0),
+            e.to_datetime(updated or created or 0),
+            bool(ended),
+            *rest,
+        )
+        for name, generation, given_title, user, messages, created, updated, ended, *rest in rows
+    ]

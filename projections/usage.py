@@ -1,0 +1,86 @@
+"""Usage: tokens, cached share, latency, interrupts and failures, by day, model and user."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from turnlog.engine import events as e
+from turnlog.engine.errors import InvalidInput
+from turnlog.engine.parts import Usage
+from turnlog.projections.views import Change, Table, View, Views
+
+GROUPS = ("day", "model", "user")
+_SUMS = ("calls", "input", "cached", "output", "interrupts", "failures", "timed", "latency_ms")
+
+
+class UsageView(View):
+    name = "usage"
+    built_in = True
+    tables: ClassVar = {
+        "usage": Table({"day": str, "model": str, **dict.fromkeys(_SUMS, int)}, ["day", "model"]),
+        "usage_owners": Table({"owner": str}),
+    }
+    events = (e.ConversationStarted, e.MessageAdded, e.HistorySummarized, e.ResponseRecorded)
+
+    def apply(self, change: Change) -> None:
+        event = change.event
+        if isinstance(event, e.ConversationStarted):
+            change.put("usage_owners", owner=event.user)
+            return
+        assert isinstance(event, e.MessageAdded | e.HistorySummarized | e.ResponseRecorded)
+        reply = event if isinstance(event, e.MessageAdded) else None
+        if not (event.usage or (reply and (reply.request or reply.status == "failed"))):
+            return
+        usage, status = event.usage or Usage(), reply.status if reply else "completed"
+        latency = reply.latency_ms if reply else None
+        change.add(
+            "usage",
+            {"day": event.time.date().isoformat(), "model": event.model or ""},
+            calls=1,
+            input=usage.input,
+            cached=usage.cached,
+            output=usage.output,
+            interrupts=int(status == "interrupted"),
+            failures=int(status in ("failed", "timeout")),
+            timed=int(latency is not None),
+            latency_ms=latency or 0,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class UsageRow:
+    """Whichever of `day` (UTC), `model` and `user` it is not grouped by is None."""
+
+    calls: int
+    input: int
+    cached: int
+    output: int
+    interrupts: int
+    failures: int
+    cached_share: float
+    mean_latency_ms: int | None
+    day: str | None = None
+    model: str | None = None
+    user: str | None = None
+
+
+def usage(views: Views, by: Sequence[str], user: str | None) -> list[UsageRow]:
+    for group in by:
+        if group not in GROUPS:
+            raise InvalidInput(f"usage is grouped by day, model or user, not {group!r}")
+    groups = ["owner" if group == "user" else group for group in by]
+    sql = f"SELECT {', '.join([f'CAST(SUM({name}) AS BIGINT)' for name in _SUMS] + groups)} "
+    sql += "FROM usage LEFT JOIN usage_owners USING (stream)"
+    sql += "" if user is None else " WHERE owner = ?"
+    sql += f" GROUP BY {', '.join(groups)} ORDER BY {', '.join(groups)}" if groups else ""
+    rows = views.read(UsageView(), lambda db: db.execute(sql, [] if user is None else [user]))
+    return [
+        UsageRow(
+            *(calls, sent, cached, output, interrupts, failures),
+            cached_share=round(cached / sent, 3) if sent else 0.0,
+            mean_latency_ms=round(latency / timed) if timed else None,
+            **dict(zip(by, keys, strict=True)),
+        )
+        for calls, sent, cached, output, interrupts, failures, timed, latency, *keys in rows
+        if calls
+    ]
