@@ -1,0 +1,173 @@
+"""Commands that read conversations."""
+
+from itertools import islice
+from typing import Annotated
+
+import orjson
+import typer
+
+import turnlog
+from turnlog.adapters import shapes
+from turnlog.adapters.cli import output
+from turnlog.adapters.cli.app import Env, Id, Json, Limit, User, command
+from turnlog.adapters.cli.output import indented, local_time, one_line, safe, styled
+
+At = Annotated[int | None, typer.Option(metavar="SEQ", help="As it stood at this event.")]
+ROLE_STYLES = {"user": "cyan", "assistant": "green", "tool": "magenta", "system": "yellow"}
+
+
+@command("list")
+def list_sessions(env: Env, user: User = None, limit: Limit = None, json: Json = False) -> None:
+    """List the conversations, newest first."""
+    sessions = env.open().sessions(limit, user=user) if env.has_store() else []
+    if json:
+        output.print_json_array(sessions)
+    elif not sessions:
+        print("No conversations yet. Try `turnlog demo`, `turnlog chat` or `turnlog import FILE`.")
+    else:
+        output.print_table(
+            ("id", "title", "user", "messages", "created", "updated", ""),
+            (
+                (
+                    *(s.id, one_line(s.title, 48), s.user, s.messages),
+                    *(local_time(s.created), local_time(s.updated)),
+                    ("damaged", "red") if s.damage else "ended" * s.ended,
+                )
+                for s in sessions
+            ),
+        )
+
+
+@command()
+def show(
+    env: Env,
+    id: Id,
+    limit: Annotated[int | None, typer.Option(min=0, help="Only the newest so many.")] = None,
+    before: Annotated[int | None, typer.Option(metavar="SEQ", help="Only earlier ones.")] = None,
+    after: Annotated[int | None, typer.Option(metavar="SEQ", help="Only later ones.")] = None,
+    at: At = None,
+    json: Json = False,
+) -> None:
+    """Show a conversation's whole history."""
+    chat = env.find(id)
+    paged = (limit, before, after) != (None, None, None)
+    messages = (
+        chat.history(limit, before=before, after=after, at=at) if paged else chat.messages(at=at)
+    )
+    if json:
+        output.print_json_array(map(shapes.message_shape, messages))
+        return
+    for message in messages:
+        print_message(message)
+
+
+def print_message(message: "turnlog.MessageAdded") -> None:
+    who = styled(one_line(message.speaker or message.role), ROLE_STYLES[message.role])
+    marks = [f"quotes {seq}" for seq in message.quotes]
+    marks += [message.status] * (message.status != "completed") + ["erased"] * message.erased
+    print(
+        f"{message.seq} {who} {styled(local_time(message.time), 'dim')} {styled(', '.join(marks), 'yellow')}".rstrip()
+    )
+    lines = [message.text] if message.text else []
+    lines += [f"→ {call.name}({call.arguments})" for call in message.tool_calls]
+    lines += [f"({part.type})" for part in message.parts if part.type in ("image", "file")]
+    lines += [f"[{citation.id}] {citation.title}" for citation in message.citations]
+    lines += [f"({message.error})"] if message.error else []
+    print(indented("\n".join(lines)))
+
+
+@command()
+def search(
+    env: Env,
+    text: Annotated[list[str], typer.Argument(help="Words that the message must have.")],
+    user: User = None,
+    limit: Limit = None,
+    json: Json = False,
+) -> None:
+    """Find messages in any conversation, best first."""
+    hits = env.open().search(" ".join(text), limit, user=user)
+    if json:
+        output.print_json_array(hits)
+    elif hits:
+        rows = ((hit.id, hit.seq, hit.role, local_time(hit.time), hit.snippet) for hit in hits)
+        output.print_table(("id", "seq", "role", "time", "snippet"), rows)
+    else:
+        print("No message matches.")
+
+
+@command()
+def events(
+    env: Env,
+    id: Id,
+    after: Annotated[int, typer.Option(metavar="SEQ", help="Only later ones.")] = 0,
+    limit: Limit = None,
+    json: Json = False,
+) -> None:
+    """Show a conversation's raw record, even if it is deleted."""
+    found = map(shapes.event_shape, islice(env.find(id, deleted=True).events(after), limit))
+    if json:
+        output.print_json_array(found)
+        return
+    for shape in found:
+        seq, kind, time = (shape.pop(name) for name in ("seq", "type", "time"))
+        for recipe in ("pieces", "body"):
+            shape.pop(recipe, None)
+        details = one_line(orjson.dumps(shape, default=vars).decode(), 160) if shape else ""
+        print(
+            f"{seq:>5} {styled(local_time(time), 'dim')} {styled(f'{kind:<22}', 'cyan')} {details}"
+        )
+
+
+@command()
+def context(
+    env: Env,
+    id: Id,
+    message: Annotated[str | None, typer.Argument(help="A next message to try.")] = None,
+    at: At = None,
+    json: Json = False,
+) -> None:
+    """Show what the model would see. It calls no model and writes no event."""
+    found = env.find(id).context(message, at=at)
+    if json:
+        output.print_json(shapes.context_shape(found))
+        return
+    for sent in found.messages:
+        content = sent["content"] or ""
+        if not isinstance(content, str):
+            content = "\n".join(part.get("text") or f"({part['type']})" for part in content)
+        calls = [
+            f"→ {c['function']['name']}({c['function']['arguments']})"
+            for c in sent.get("tool_calls", ())
+        ]
+        print(styled(safe(sent["role"]), ROLE_STYLES[sent["role"]]))
+        print(indented("\n".join(filter(None, [content, *calls]))))
+    print(styled(f"{found.tokens:,} tokens" + f" of {found.budget:,}" * bool(found.budget), "bold"))
+
+
+@command()
+def usage(
+    env: Env,
+    by: Annotated[
+        str, typer.Option(help="Any of day, model and user, with commas.")
+    ] = "day,model,user",
+    user: User = None,
+    json: Json = False,
+) -> None:
+    """Show tokens, cached share, latency, interrupts and failures."""
+    groups = by.replace(",", " ").split()
+    rows = env.open().usage(groups, user=user)
+    if json:
+        output.print_json_array(rows)
+        return
+    figures = (
+        "calls",
+        "input",
+        "output",
+        "cached_share",
+        "mean_latency_ms",
+        "interrupts",
+        "failures",
+    )
+    names = (*groups, *figures)
+    header = [name.replace("_", " ") for name in names]
+    output.print_table(header, ([getattr(row, name) for name in names] for row in rows))

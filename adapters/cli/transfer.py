@@ -1,0 +1,1 @@
+"""Commands that bring conversations in and take them out."""

@@ -1,0 +1,23 @@
+"""Exact token counters, for `count_tokens=`. Each needs its extra."""
+
+from typing import Any
+
+from turnlog.engine.tokens import Counter
+
+
+def tiktoken_counter(encoding: str = "o200k_base") -> Counter:
+    """tiktoken downloads the encoding on first use."""
+    import tiktoken
+
+    encode = tiktoken.get_encoding(encoding).encode_ordinary
+    return lambda text: len(encode(text))
+
+
+def tokenizer_counter(file: str) -> Counter:
+    """From a model's `tokenizer.json`."""
+    from tokenizers import Tokenizer
+
+    tokenizer: Any = Tokenizer.from_file(str(file))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))

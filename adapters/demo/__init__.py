@@ -1,0 +1,1 @@
+"""A support conversation with recorded replies, played through the real turn code."""

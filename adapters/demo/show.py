@@ -1,0 +1,64 @@
+"""The demo's printout: the whole history beside what the model saw."""
+
+import os
+import shlex
+from tempfile import TemporaryDirectory
+
+import anyio
+from rich import box
+from rich.console import Console, Group
+from rich.table import Table
+from rich.text import Text
+
+import turnlog
+from turnlog.adapters.cli.explain import FATE_STYLES
+from turnlog.adapters.cli.operate import print_report
+from turnlog.adapters.demo import play, script
+
+
+def run(keep: str | None) -> None:
+    if keep and os.path.lexists(keep):
+        raise turnlog.InvalidInput(f"{keep} exists already; the demo needs a new file")
+    with TemporaryDirectory() as folder, turnlog.open(keep or f"{folder}/demo.db") as log:
+        chat = anyio.run(play.play, log)
+        console = Console(highlight=False, markup=False)
+        history = chat.history()
+        summaries = chat.summaries()
+        console.print(
+            f"A support conversation of {len(history)} messages, with recorded replies and a budget "
+            f"of {play.POLICY.max_tokens} tokens. It had {len(summaries)} compactions, a quote and "
+            "an interrupt, and the log lost nothing.\n"
+        )
+        console.print(_side_by_side(chat.audit(reply=history[2 * script.QUOTING + 1].seq)))
+        last = chat.audit()
+        console.print(f"Then: “{history[-2].text}” The summary has lost it, but the log has not:")
+        for found in last.account():
+            if found.fate == "recalled" and found.reason != "next to a match":
+                console.print(f"  recalled {found.message.seq}: {found.message.text}", style="cyan")
+        console.print(f"  reply: {history[-1].text}\n")
+        print_report(log.verify())
+    store = shlex.quote(keep or "demo.db")
+    steps = [] if keep else [f"turnlog demo --keep {store}"]
+    steps += [f"turnlog audit {play.ID} {last.n} --db {store}", "turnlog demo --serve"]
+    steps += ["turnlog chat --model openai:NAME"]
+    print("\nTry next:", *steps, sep="\n  ")
+
+
+def _side_by_side(audit: turnlog.Audit) -> Table:
+    history = Table.grid(padding=(0, 1), expand=True)
+    history.add_column(justify="right")
+    history.add_column()
+    history.add_column(ratio=1, no_wrap=True)
+    for found in audit.account():
+        message, style = found.message, FATE_STYLES.get(found.fate, "dim")
+        mark = "" if message.status == "completed" else f"[{message.status}] "
+        history.add_row(str(message.seq), Text(found.fate, style), Text(mark + message.text))
+    sent = [
+        Text.assemble((f"{section.role} ({section.tokens} tokens)\n", "bold"), section.text)
+        for section in audit.sections()
+    ]
+    table = Table(box=box.SIMPLE_HEAD, expand=True, pad_edge=False)
+    table.add_column("The full history", ratio=1)
+    table.add_column(f"What the model saw: request {audit.n}, {audit.tokens} tokens", ratio=1)
+    table.add_row(history, Group(*sent))
+    return table

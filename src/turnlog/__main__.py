@@ -1,0 +1,3 @@
+from turnlog.adapters.cli import main
+
+main()

@@ -1,0 +1,291 @@
+"""An open store, and what can be done across its conversations."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
+
+from turnlog.api.conversation import Conversation
+from turnlog.api.options import TurnOptions, with_options
+from turnlog.api.twins import twin
+from turnlog.api.wiring import Wiring, open_store
+from turnlog.engine.errors import Conflict, InvalidInput
+from turnlog.engine.handle import Given, Handle
+from turnlog.engine.limits import clean_object, clean_text
+from turnlog.engine.policy import Policy
+from turnlog.engine.tokens import Counter, estimate
+from turnlog.engine.turn.steps import Steps
+
+if TYPE_CHECKING:
+    from turnlog.api.operations import Upkeep
+    from turnlog.api.replay import Replayed
+    from turnlog.api.transfer import Imported
+    from turnlog.engine.compaction import Summarizer
+    from turnlog.engine.log.erasure import Purged
+    from turnlog.engine.log.verify import Report
+    from turnlog.projections.context.cut import Strategy
+    from turnlog.projections.context.recall import Ranker
+    from turnlog.projections.search import Hit
+    from turnlog.projections.sessions import Session
+    from turnlog.projections.usage import UsageRow
+    from turnlog.projections.views import Progress, View
+
+_NO_STEPS = Steps()
+
+
+def open(
+    store: str | os.PathLike[str],
+    *,
+    policy: Policy | None = None,
+    count_tokens: Counter = estimate,
+    summarizer: Summarizer | None = None,
+    strategy: Strategy | None = None,
+    ranker: Ranker | None = None,
+    summarize_ahead_after: float | None = 30,
+    create: bool = True,
+    **options: Unpack[TurnOptions],
+) -> Log:
+    """Open a SQLite file or a `postgresql://` URL. Raises `StoreError` if it is not our store.
+
+    Once the log has been open for `summarize_ahead_after` seconds (None: never), summaries are
+    written in the background, before a turn needs them.
+    """
+    steps = with_options(_NO_STEPS, options)
+    _check_policy(policy)
+    parts = (count_tokens, summarizer, strategy, ranker, summarize_ahead_after)
+    return Log(Wiring(open_store(store, create), policy, steps, *parts))
+
+
+class Log:
+    """Safe to share between threads and tasks. Use it in `with`, or call `close`."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+
+    def __enter__(self) -> Log:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Log:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def close(self) -> None:
+        self._wiring.close()
+
+    @property
+    def policy(self) -> Policy | None:
+        """The policy given to `open`, which each conversation takes at its next write."""
+        return self._wiring.policy
+
+    @property
+    def model(self) -> str | None:
+        model = self._wiring.steps.model
+        return model.name if model else None
+
+    def conversation(
+        self,
+        id: str | None = None,
+        *,
+        user: str | None = None,
+        system: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        policy: Policy | None = None,
+    ) -> Conversation:
+        """The open conversation with this id, or a new one. Nothing is stored until it is written
+        to, and what is given here is recorded then. Raises `NotOwner`."""
+        _check_policy(policy)
+        handle = Handle.open(self._wiring.journal, id, user)
+        policy = policy or self._wiring.policy
+        if not (policy is None and system is None and metadata is None):
+            handle.given = Given(
+                policy,
+                None if system is None else clean_text(system, "the system prompt"),
+                None if metadata is None else clean_object(metadata, "the metadata"),
+            )
+        return Conversation(self._wiring, handle)
+
+    def create(
+        self,
+        id: str | None = None,
+        *,
+        user: str | None = None,
+        system: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        policy: Policy | None = None,
+    ) -> Conversation:
+        """Store a new conversation now. Raises `Conflict` if one is open under this id."""
+        chat = self.conversation(id, user=user, system=system, metadata=metadata, policy=policy)
+
+        def must_be_new(draft: Any) -> None:
+            if draft.base_seq:
+                raise Conflict(f"there is already a conversation {id!r}")
+
+        chat._handle.write(must_be_new)
+        return chat
+
+    def find(self, id: str, *, user: str | None = None, deleted: bool = False) -> Conversation:
+        """A stored conversation, ended or not; with `deleted`, even that, to read its record.
+
+        Raises `NotFound` and `NotOwner`.
+        """
+        handle = Handle.find(self._wiring.journal, id, user, deleted)
+        handle.given = Given(self._wiring.policy) if self._wiring.policy else None
+        return Conversation(self._wiring, handle, deleted)
+
+    def sessions(
+        self, limit: int | None = None, *, user: str | None = None, before: int | None = None
+    ) -> list[Session]:
+        """Newest first. For the next page, pass the last one's `position` as `before`."""
+        from turnlog.projections.sessions import sessions
+
+        return sessions(self._wiring.views, user, limit, before)
+
+    def active(self, user: str | None = None) -> Conversation | None:
+        """The open conversation that a user last activated, started or wrote in."""
+        from turnlog.projections.sessions import active
+
+        session = active(self._wiring.views, user)
+        return self.find(session.id, user=user) if session else None
+
+    def search(self, query: str, limit: int | None = 20, *, user: str | None = None) -> list[Hit]:
+        """Messages that have every word of the query, best first. The query is only text."""
+        from turnlog.projections.search import search
+
+        return search(self._wiring.views, query, user, None, limit)
+
+    def usage(
+        self, by: Sequence[str] = ("day", "model"), *, user: str | None = None
+    ) -> list[UsageRow]:
+        from turnlog.projections.usage import usage
+
+        return usage(self._wiring.views, by, user)
+
+    def query(self, view: View, sql: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
+        """Bring a view up to date, then run SQL, with `?` for each parameter."""
+        rows: list[dict[str, Any]] = self._wiring.views.read(
+            view, lambda db: db.query(sql, parameters)
+        )
+        return rows
+
+    def catch_up(self, view: View | None = None, progress: Progress | None = None) -> None:
+        """Bring a view, or the built-in ones, up to date. Raises `ProjectionFailed`."""
+        for each in [view] if view else self._wiring.built_in_views():
+            self._wiring.views.catch_up(each, progress)
+
+    def follow(
+        self, view: View, stop: threading.Event | None = None, interval: float = 0.1
+    ) -> Iterator[int]:
+        """Keep a view up with every process's writes, yielding each position that it reaches."""
+        return self._wiring.views.follow(view, stop, interval)
+
+    def rebuild(self, view: View | None = None, progress: Progress | None = None) -> None:
+        """Drop a view, or every built-in view and snapshot, and make it again from the log."""
+        if view is None:
+            self._wiring.rebuild_lookups(progress)
+        for each in [view] if view else self._wiring.built_in_views():
+            self._wiring.views.rebuild(each, progress)
+
+    def replay(
+        self,
+        id: str,
+        policies: Mapping[str, Policy],
+        *,
+        questions: Sequence[tuple[str, Sequence[int]]] = (),
+        cached_price: float = 0.1,
+        use_model: bool = False,
+        progress: Progress | None = None,
+    ) -> list[Replayed]:
+        """Run a conversation's messages under other policies, without touching it.
+
+        Each of `questions` comes with the seqs of its evidence. No model writes the summaries
+        unless `use_model` is set.
+        """
+        from turnlog.api.replay import replay
+
+        head = self.find(id)._head()
+        return replay(self._wiring, head, policies, questions, cached_price, use_model, progress)
+
+    def import_file(
+        self,
+        file: str | os.PathLike[str],
+        *,
+        user: str | None = None,
+        progress: Progress | None = None,
+    ) -> Imported:
+        """Load another tool's file, or our own export. Importing it again adds nothing.
+
+        A bad record is listed in the result, with its place, and the good ones load.
+        """
+        from turnlog.api.transfer import import_file
+
+        return import_file(self._wiring, os.fspath(file), user, progress)
+
+    def export(
+        self,
+        out: BinaryIO,
+        id: str | None = None,
+        *,
+        format: str = "openai",
+        progress: Progress | None = None,
+    ) -> None:
+        """Write one conversation, or all, as `openai` JSONL, `markdown` or raw `events`."""
+        from turnlog.api.transfer import export
+
+        export(self._wiring, out, id, format, progress)
+
+    def verify(self, head: str | None = None, progress: Progress | None = None) -> Report:
+        """Check every chain and request and, given a `head` kept earlier, the log up to it."""
+        from turnlog.engine.log.verify import verify
+
+        return verify(self._wiring.store, head, progress)
+
+    def upkeep(self) -> Upkeep:
+        """End the conversations that have expired, and summarise those that are idle."""
+        from turnlog.api.operations import upkeep
+
+        return upkeep(self._wiring)
+
+    def purge(
+        self, id: str | None = None, *, message: int | None = None, user: str | None = None
+    ) -> Purged:
+        """Erase for good a conversation, one `message` of it, or all of a `user`'s."""
+        from turnlog.api.operations import purge
+
+        return purge(self._wiring, id, message, user)
+
+    def backup(self, target: str | os.PathLike[str], progress: Progress | None = None) -> None:
+        """Copy the store as it stands, while others write, to a new file or `postgresql://` URL."""
+        from turnlog.api.operations import copy_store
+
+        copy_store(self._wiring, os.fspath(target), progress)
+
+    aclose = twin(close)
+    aconversation = twin(conversation)
+    acreate = twin(create)
+    afind = twin(find)
+    asessions = twin(sessions)
+    aactive = twin(active)
+    asearch = twin(search)
+    ausage = twin(usage)
+    aquery = twin(query)
+    acatch_up = twin(catch_up)
+    arebuild = twin(rebuild)
+    areplay = twin(replay)
+    aimport_file = twin(import_file)
+    aexport = twin(export)
+    averify = twin(verify)
+    aupkeep = twin(upkeep)
+    apurge = twin(purge)
+    abackup = twin(backup)
+
+
+def _check_policy(policy: object) -> None:
+    if policy is not None and not isinstance(policy, Policy):
+        raise InvalidInput(f"policy must be a turnlog.Policy, not {type(policy).__name__}")

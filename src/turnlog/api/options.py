@@ -1,0 +1,71 @@
+"""The options of a turn, as callers give them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from turnlog.adapters.models import find_model
+from turnlog.engine.errors import InvalidInput
+from turnlog.engine.limits import clean_object, clean_text
+from turnlog.engine.policy import suggest
+from turnlog.engine.turn.steps import Steps
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from turnlog.engine.request.model import Model
+    from turnlog.engine.turn import steps
+    from turnlog.engine.turn.tools import Tool
+
+
+class TurnOptions(TypedDict, total=False):
+    """Given to `open` they hold for every turn; given to `ask` or `send`, for that one."""
+
+    model: str | Model | None
+    params: Mapping[str, Any]
+    timeout: float
+    retries: int
+    keep_reasoning: bool
+    tools: Sequence[Tool | Callable[..., Any]]
+    max_steps: int
+    schema: type[BaseModel] | None
+    moderator: steps.Moderator | None
+    refusal: str
+    recognizer: steps.Recognizer | None
+    handlers: Mapping[str, steps.Handler]
+    prompt: steps.PromptBuilder | None
+    retriever: steps.Retriever | None
+    suggester: steps.Suggester | None
+
+
+def with_options(base: Steps, options: Mapping[str, Any]) -> Steps:
+    if not options:
+        return base
+    changes = dict(options)
+    for name in changes.keys() - TurnOptions.__optional_keys__:
+        raise InvalidInput(f"unknown option {name!r}{suggest(name, TurnOptions.__optional_keys__)}")
+    if isinstance(changes.get("model"), str):
+        changes["model"] = find_model(changes["model"])
+    if "params" in changes:
+        changes["params"] = {**base.params, **clean_object(changes["params"], "the parameters")}
+    if "refusal" in changes:
+        changes["refusal"] = clean_text(changes["refusal"], "the refusal")
+    if "tools" in changes:
+        changes["tools"] = _tools(changes["tools"])
+    changed = replace(base, **changes)
+    if not (changed.timeout > 0 and changed.max_steps > 0):
+        raise InvalidInput("timeout and max_steps must be above 0")
+    return changed
+
+
+def _tools(given: Sequence[Any]) -> list[Tool]:
+    from turnlog.engine.turn.tools import Tool
+
+    if not all(isinstance(tool, Tool) or callable(tool) for tool in given):
+        raise InvalidInput("a turn's tools must be functions; `prepare` takes bare schemas")
+    tools = [tool if isinstance(tool, Tool) else Tool(tool) for tool in given]
+    if len({tool.name for tool in tools}) < len(tools):
+        raise InvalidInput("two tools have the same name")
+    return tools
