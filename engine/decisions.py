@@ -38,12 +38,22 @@ def configure(
     system: str | None = None,
     metadata: dict[str, Any] | None = None,
 ) -> None:
-    if policy is not None and vars(policy) != vars(draft.policy):
-        draft.record(e.PolicyChanged(**draft.stamp(), policy=policy))
-    if system is not None and system != draft.prompt:
-        draft.record(e.PromptChanged(**draft.stamp(), text=system))
-    if metadata is not None and metadata != draft.metadata:
-        draft.record(e.MetadataChanged(**draft.stamp(), metadata=metadata))
+    for kind, fields in changed(draft, policy, system, metadata):
+        draft.record(kind(**draft.stamp(), **fields))
+
+
+def changed(
+    head: Head, policy: Policy | None, system: str | None, metadata: dict[str, Any] | None
+) -> list[tuple[type[e.Event], dict[str, Any]]]:
+    """The events that it would take to give a conversation these settings."""
+    found: list[tuple[type[e.Event], dict[str, Any]]] = []
+    if policy is not None and vars(policy) != vars(head.policy):
+        found.append((e.PolicyChanged, {"policy": policy}))
+    if system is not None and system != head.prompt:
+        found.append((e.PromptChanged, {"text": system}))
+    if metadata is not None and metadata != head.metadata:
+        found.append((e.MetadataChanged, {"metadata": metadata}))
+    return found
 
 
 def add_message(draft: Draft, message: NewMessage, **fields: Any) -> e.MessageAdded:

@@ -37,6 +37,9 @@ class Given:
     system: str | None = None
     metadata: dict[str, Any] | None = None
 
+    def changes(self, head: Head) -> bool:
+        return bool(decisions.changed(head, self.policy, self.system, self.metadata))
+
 
 class Handle:
     source: str | None = None

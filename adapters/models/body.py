@@ -1,19 +1,18 @@
 """What the request formats share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 import orjson
 
 from turnlog.engine.errors import InvalidInput
-from turnlog.engine.request.blocks import Block
+from turnlog.engine.request.blocks import Block, Render
 from turnlog.engine.request.context import Context
 from turnlog.engine.request.model import Options
 from turnlog.engine.request.recipe import Items, Piece
 from turnlog.engine.request.text import Text
 
-Render = Callable[[Block], Sequence[object]]
 _OURS = ("messages", "model", "system", "tools")
 _WORTH_SHARING_BYTES = 200
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from turnlog.adapters.models.body import for_this_request, shared, system_text, with_params
 from turnlog.engine.parts import Opaque, Reasoning
-from turnlog.engine.request.blocks import Attached, Block
+from turnlog.engine.request.blocks import Attached, Block, pieces_of
 from turnlog.engine.request.chat_format import chat_messages, system_message
 from turnlog.engine.request.context import Context
 from turnlog.engine.request.model import Completion, Emit, Options
@@ -31,7 +31,7 @@ class OpenAIFormat:
 
     def render(self, context: Context, options: Options) -> Piece:
         usually = _with_reasoning if self.is_deepseek and options.tools else chat_messages
-        pieces = [block.piece(usually) for block in context.blocks]
+        pieces = pieces_of(context.blocks, usually)
         for n in range(len(pieces) - 1, -1, -1):
             block = context.blocks[n]
             if block.role == "user":

@@ -21,7 +21,8 @@ from turnlog.adapters.stores.sql import Taken
 from turnlog.engine.errors import StoreError
 
 BUSY_SECONDS = 60
-_WAL_BYTES = 4 * 2**20
+# Small, because a sync that grows the WAL costs twice one that overwrites it.
+_WAL_BYTES = 2**20
 _COMMITS_BETWEEN_LOOKS = 8
 _IDLE_CONNECTIONS = 8
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from functools import cache
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any, TypedDict, TypeVar
 
 from turnlog.engine import events as e
@@ -110,17 +110,16 @@ class Head:
         """Lazily. The newest come from memory, which is also where a draft's own events are."""
         known, label = self.known, self.lineage.label
         through = stored = min(through, self.state.seq)
-        while stored > after and stored in known:
+        recent: list[e.Event] = []
+        while stored > after and (event := known.get(stored)):
+            if not types or event.type in types:
+                recent.append(event)
             stored -= 1
-        recent = [known[seq] for seq in range(stored + 1, through + 1)]
-        if types:
-            recent = [event for event in recent if event.type in types]
-        if backwards:
-            yield from reversed(recent)
-        for row in self.lineage.rows(after, stored, types, backwards, page):
-            yield codec.decode(row, label)
-        if not backwards:
-            yield from recent
+        if stored <= after:
+            return iter(recent if backwards else reversed(recent))
+        rows = self.lineage.rows(after, stored, types, backwards, page)
+        older = map(codec.decode, rows, repeat(label))
+        return chain(recent, older) if backwards else chain(older, reversed(recent))
 
     def newest(self, kind: type[E], after: int = 0, through: int = LAST_SEQ) -> Iterator[E]:
         """The events of one kind, newest first."""
@@ -186,10 +185,11 @@ class Stamp(TypedDict):
 class Draft(Head):
     """Takes new events and shows their effect at once. Nothing is stored until it commits."""
 
-    __slots__ = ("base_seq", "batch", "now")
+    __slots__ = ("base", "base_seq", "batch", "now")
 
     def __init__(self, base: Head, now: int) -> None:
         self.lineage, self.now, self.base_seq = base.lineage, now, base.state.seq
+        self.base = base
         self.batch = Batch(base.lineage.stream)
         self.continue_from(base)
 

@@ -39,6 +39,7 @@ class Lineage:
         page: int = 200,
     ) -> Iterator[Row]:
         """Lazily, starting with `page` rows, so that a caller can stop early at no cost."""
+        read = 0
         for stream, low, high in reversed(self.segments) if backwards else self.segments:
             low, high = max(low, after), min(high, through)
             while low < high:
@@ -50,7 +51,8 @@ class Lineage:
                     high = rows[-1][0] - 1
                 else:
                     low = rows[-1][0]
-                page = min(page * 2, _LARGEST_PAGE)
+                read += page
+                page = max(page, min(read // 3, _LARGEST_PAGE))
 
     def rows_at(self, seqs: Collection[int]) -> dict[int, Row]:
         """Raises `DamagedEvent` if one is missing."""

@@ -48,7 +48,7 @@ class Block:
     plain: str | None = None
     """The content, where it is just one message's whole text."""
     seq = 0
-    _pieces: dict[object, Piece] | None = None
+    rendered: tuple[object, Piece | None] = (None, None)
 
     def __init__(
         self,
@@ -73,16 +73,24 @@ class Block:
     def originals(self) -> Sequence[Block]:
         return (self,) if self.usual is None else self.usual
 
-    def piece(self, render: Callable[[Block], Sequence[object]]) -> Piece:
-        """This block in a provider's format, rendered once."""
-        pieces = self._pieces
-        if pieces is None:
-            pieces = self._pieces = {}
-        elif piece := pieces.get(render):
-            return piece
-        usual = [block.piece(render) for block in self.usual or ()]
-        piece = pieces[render] = Piece(render(self), self.usual is None, usual)
+    def piece(self, render: Render) -> Piece:
+        """This block in a provider's format. The last one asked for is kept."""
+        rendered_by, piece = self.rendered
+        if rendered_by is not render or piece is None:
+            usual = [block.piece(render) for block in self.usual or ()]
+            piece = Piece(render(self), self.usual is None, usual)
+            self.rendered = (render, piece)
         return piece
+
+
+Render = Callable[[Block], Sequence[object]]
+
+
+def pieces_of(blocks: Sequence[Block], render: Render) -> list[Piece]:
+    return [
+        (kept[1] if (kept := block.rendered)[0] is render else None) or block.piece(render)
+        for block in blocks
+    ]
 
 
 def merge_text(items: Sequence[Item]) -> list[Item]:

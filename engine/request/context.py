@@ -63,10 +63,10 @@ class Context:
         """OpenAI-style messages, made afresh on each call."""
         messages = [system_message(str(self.system))] if self.system else []
         for block in self.blocks:
-            if block.plain is None:
-                messages += orjson.loads(b"[%b]" % block.piece(chat_messages).data)
+            if (text := block.plain) is not None:
+                messages.append({"role": block.role, "content": text})
             else:
-                messages.append({"role": block.role, "content": block.plain})
+                messages += orjson.loads(b"[%b]" % block.piece(chat_messages).data)
         return messages
 
 

@@ -105,9 +105,8 @@ class RecipeWriter:
         self.pieces: list[list[Op]] = []
         self.ops: list[Op] = []
         self.places: _Places = {}
-        self._earlier: _Places = {}
         if keep:
-            self._earlier = _places(head) if head.pieces is None else head.pieces
+            self.places = _places(head) if head.pieces is None else head.pieces.copy()
         for op in body.ops:
             if not isinstance(op, Items):
                 self._add(op)
@@ -115,26 +114,30 @@ class RecipeWriter:
                 self._add_items(op.pieces)
             else:
                 self._add_all(op.pieces)
+        sent = [op.pieces for op in body.ops if isinstance(op, Items)]
+        if len(self.places) > 2 * sum(map(len, sent)) + 16:
+            used = (p for pieces in sent for piece in pieces for p in (piece, *piece.usual))
+            self.places = {piece.key: self.places[piece.key] for piece in used if piece.shared}
 
     def _add_items(self, pieces: Sequence[Piece]) -> None:
-        earlier, places = self._earlier, self.places
-        run: dict[str, list[int]] | None = None
+        places = self.places
         numbers, seqs, separator = [0, -1], [0, 0], ""
+        end = -1  # the number that would continue the range before it
         for piece in pieces:
-            if piece.shared:
-                number, seq = places[piece.key] = earlier.get(piece.key) or self._define(piece)
-                if run and number == numbers[1]:
-                    numbers[1], seqs[1] = number + 1, seq
-                    continue
-                numbers, seqs = [number, number + 1], [seq, seq]
-                run = {"pieces": numbers, "in": seqs}
-                self._add(separator, run)
-            else:
+            if not piece.shared:
                 for usual in piece.usual:
-                    places[usual.key] = earlier.get(usual.key) or self._define(usual)
-                run = None
+                    if usual.key not in places:
+                        self._define(usual)
                 self._add(separator, *piece.ops)
-            separator = ","
+                end, separator = -1, ","
+                continue
+            number, seq = places.get(piece.key) or self._define(piece)
+            if number != end:
+                numbers, seqs = [number, 0], [seq, 0]
+                self._add(separator, {"pieces": numbers, "in": seqs})
+                separator = ","
+            numbers[1] = end = number + 1
+            seqs[1] = seq
 
     def _add_all(self, pieces: Sequence[Piece]) -> None:
         for n, piece in enumerate(pieces):
@@ -142,8 +145,9 @@ class RecipeWriter:
 
     def _define(self, piece: Piece) -> tuple[int, int]:
         self.pieces.append(piece.ops)
+        self.places[piece.key] = place = (self.count, self.seq)
         self.count += 1
-        return self.count - 1, self.seq
+        return place
 
     def _add(self, *ops: Op) -> None:
         for op in ops:

@@ -36,10 +36,11 @@ class Entry(Block):
 
     def __init__(self, message: MessageAdded, count: Counter) -> None:
         self.message, self.count = message, count
-        self.seq = self.last = message.seq
-        content, role = message.content, message.role
+        fields = message.__dict__  # twice as quick as a model's attributes, and this is hot
+        self.seq = self.last = fields["seq"]
+        content, role = fields["content"], fields["role"]
         self.role = "assistant" if role == "assistant" else "user"
-        if type(content) is str and role != "system" and not wording.has_label(message):
+        if type(content) is str and (role == "assistant" or (role == "user" and not fields["member"])):
             self.plain = content
             self.tokens = MESSAGE_TOKENS + (message.tokens if count is estimate else count(content))
         else:
@@ -70,7 +71,7 @@ class Entry(Block):
 
     def _copy(self, **changes: object) -> Entry:
         twin = object.__new__(Entry)
-        fresh = {"plain": None, "_worded": False, "_pieces": None, "_variants": None}
+        fresh = {"plain": None, "_worded": False, "rendered": (None, None), "_variants": None}
         twin.__dict__ = {**self.__dict__, **fresh, **changes}
         if twin.without_calls:
             twin.calls = twin.results = ()
@@ -179,8 +180,8 @@ class Entry(Block):
 def sendable(message: MessageAdded) -> bool:
     """Whether a message has anything that a provider would accept."""
     content = message.content
-    if isinstance(content, str):
-        return message.usable and bool(content) and not content.isspace()
+    if type(content) is str:  # an erased message has none
+        return content != "" and message.status != "rejected" and not content.isspace()
     return message.usable and any(
         isinstance(part, ToolCall | ToolResult)
         or (isinstance(part, TextPart) and part.text.strip())

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 
 from turnlog.engine import events as e
-from turnlog.engine.log.head import Head
+from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.state import SNAPSHOT_EVERY
 from turnlog.engine.log.visible import visible_messages
 from turnlog.engine.policy import Policy
-from turnlog.engine.tokens import MESSAGE_TOKENS, Counter
+from turnlog.engine.tokens import Counter
 from turnlog.projections.context.entry import Entry, sendable
 
 SEQ = attrgetter("seq")
@@ -35,22 +34,29 @@ class Window:
 def window_of(head: Head, budget: int, count: Counter) -> Window:
     """The head's window, carried forward from an earlier head's where that is possible."""
     state, policy = head.state, head.policy
-    key = (state.policy, state.withdrawals, state.cleared)
-    reach = _reach(policy, budget)
+    key, reach = _key(head), _reach(policy, budget)
     earlier: Window | None = head.window
+    if earlier is None and isinstance(head, Draft) and _key(head.base) == key:
+        earlier = window_of(head.base, budget, count)  # where it outlasts a preview
     if earlier is None or earlier.key != key or state.seq - earlier.seq > SNAPSHOT_EVERY:
-        window = _read(head, key, reach, count)
+        window = _read(head, reach, count)
     elif earlier.seq == state.seq and _reaches(earlier, head, reach):
         return earlier
     else:
         entries, unpaired = earlier.entries.copy(), earlier.unpaired.copy()
         window = Window(key, state.seq, earlier.start, entries, unpaired, earlier.tokens)
-        _append(window, head.oldest(e.MessageAdded, earlier.seq), policy, count)
+        for message in head.oldest(e.MessageAdded, earlier.seq):
+            _append(window, message, policy, count)
         _trim(window, head, reach)
         if not _reaches(window, head, reach):
-            window = _read(head, key, reach, count)
+            window = _read(head, reach, count)
     head.window = window
     return window
+
+
+def _key(head: Head) -> tuple[object, ...]:
+    state = head.state
+    return state.policy, state.withdrawals, state.cleared
 
 
 def _reach(policy: Policy, budget: int) -> tuple[int, int]:
@@ -66,49 +72,44 @@ def _reaches(window: Window, head: Head, reach: tuple[int, int]) -> bool:
     return enough or window.start <= head.state.floor
 
 
-def _read(head: Head, key: tuple[object, ...], reach: tuple[int, int], count: Counter) -> Window:
+def _read(head: Head, reach: tuple[int, int], count: Counter) -> Window:
     policy, floor = head.policy, head.state.floor
-    older = visible_messages(head, floor - 1, backwards=True, page=48)
-    messages: list[e.MessageAdded] = []
-    tokens = 0
-    while True:
-        start = floor
-        for message in older:
-            messages.append(message)
-            tokens += message.tokens + MESSAGE_TOKENS
-            if tokens > reach[0] and len(messages) > reach[1] and message.role != "tool":
-                start = message.seq
+    window = Window(_key(head), head.state.seq, floor, [], [])
+    entries, results = window.entries, []
+    for message in visible_messages(head, floor - 1, backwards=True, page=32):
+        if message.role == "tool":
+            results.append(message)
+        elif _append(window, message, policy, count):
+            while results:
+                _append(window, results.pop(), policy, count)
+            if window.tokens > reach[0] and len(entries) > reach[1]:
+                window.start = message.seq
                 break
-        window = Window(key, head.state.seq, start, [], [])
-        _append(window, reversed(messages), policy, count)
-        if _reaches(window, head, reach):
-            return window
-        tokens = min(window.tokens, reach[0] // 2)  # some were clipped or unusable: read on
+    window.unpaired += [result.seq for result in results]
+    entries.reverse()
+    return window
 
 
-def _append(
-    window: Window, messages: Iterable[e.MessageAdded], policy: Policy, count: Counter
-) -> None:
-    entries, budget = window.entries, policy.max_tokens
+def _append(window: Window, message: e.MessageAdded, policy: Policy, count: Counter) -> bool:
+    """Add a message, or give a result to the last entry. Returns whether it could be sent."""
+    entries = window.entries
+    if not sendable(message):
+        return False
+    if message.role != "tool":
+        entry = Entry(message, count)
+        size, clipped = entry.tokens, "limit"
+    elif entries and (answered := entries[-1].answered_by(message)):
+        window.tokens -= entries.pop().tokens
+        entry, size, clipped = answered, answered.tokens_of(message), "result_limit"
+    else:
+        window.unpaired.append(message.seq)
+        return False
     # What could never fit is always clipped, and always alike, so the prefix stays the same.
-    limit = budget // 3 if policy.strategy != "none" else 0
-    for message in messages:
-        if not sendable(message):
-            continue
-        if message.role != "tool":
-            entry = Entry(message, count)
-            if limit and entry.tokens > budget:
-                entry = entry.variant(limit=limit)
-        elif entries and (answered := entries[-1].answered_by(message)):
-            window.tokens -= entries.pop().tokens
-            entry = answered
-            if limit and entry.tokens_of(message) > budget:
-                entry = entry.variant(result_limit=limit)
-        else:
-            window.unpaired.append(message.seq)
-            continue
-        entries.append(entry)
-        window.tokens += entry.tokens
+    if size > policy.max_tokens > 0 and policy.strategy != "none":
+        entry = entry.variant(**{clipped: policy.max_tokens // 3})
+    entries.append(entry)
+    window.tokens += entry.tokens
+    return True
 
 
 def _trim(window: Window, head: Head, reach: tuple[int, int]) -> None:

@@ -16,7 +16,7 @@ from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.journal import now
 from turnlog.engine.messages import Input, NewMessage, read_message
 from turnlog.engine.policy import Policy
-from turnlog.engine.prepare import Effort, Unready, add_question, settle
+from turnlog.engine.prepare import Effort, add_question, settle
 from turnlog.engine.request.context import Context, Needs
 from turnlog.engine.request.model import Options
 from turnlog.engine.request.record import reserved_tokens
@@ -152,11 +152,11 @@ class ConversationRecord:
             options = Options([tool.schema for tool in tools])
             reserved = reserved_tokens(options, wiring.contexts.count)
         needs = Needs(model.name if model else head.state.model, reserved, preview=True)
-        if message is None and not (self._handle.given or head.state.turn):
-            try:  # on the head itself, which then keeps its window for the next call
-                return settle(head, wiring.contexts, needs, Effort.QUICK)  # type: ignore[arg-type]
-            except Unready:
-                pass
+        given = self._handle.given
+        if message is None and not (head.state.turn or (given and given.changes(head))):
+            context = wiring.contexts.build(head, needs)
+            if not (context.due or context.recall_room):
+                return context
         draft = self._handle.preview(head) if at is None else Draft(head, now())
         if message is not None:
             question = new_message("user", message, speaker=speaker, member=member)

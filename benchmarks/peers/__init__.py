@@ -1,0 +1,1 @@
+"""turnlog beside its peers, interleaved and at equal durability: `python -m benchmarks.peers`."""
