@@ -1,0 +1,76 @@
+"""Finding a call's conversation through a reply in its history that the gateway recorded."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from itertools import islice
+from typing import ClassVar, NamedTuple
+
+import orjson
+
+from turnlog.adapters.gateway.call import Gist, gist_of
+from turnlog.engine import events as e
+from turnlog.projections.views import Change, Database, Table, View, Views
+
+_MOST_REPLIES_TRIED = 32
+
+
+class GatewayReplies(View):
+    """Two digests for each reply: of it alone, and with its question. Both take in the owner."""
+
+    name = "gateway_replies"
+    built_in = True
+    tables: ClassVar = {
+        "gateway_replies": Table({"digest": str, "seq": int}, ["digest"], [["digest"]])
+    }
+    events = (e.ResponseRecorded,)
+
+    def apply(self, change: Change) -> None:
+        head, seq = change.head, change.row.seq - 1  # a reply is recorded just before its response
+        reply = next(head.oldest(e.MessageAdded, seq - 1, seq), None)
+        if not (reply and reply.request and reply.content):
+            return
+        asked = head.event(reply.request, e.RequestRecorded).question
+        question = gist_of(head.event(asked, e.MessageAdded)) if asked else None
+        for digest in _digests(head.started.user, question, gist_of(reply)):
+            change.put("gateway_replies", {"digest": digest}, seq=reply.seq)
+
+
+class Lead(NamedTuple):
+    """The only conversation with one of the sent replies, and that reply's seq there.
+
+    `newest` is the index of the newest sent reply that any conversation has.
+    """
+
+    stream: str
+    seq: int
+    newest: int
+
+
+def find_lead(views: Views, user: str | None, sent: Sequence[Gist]) -> Lead | None:
+    def search(db: Database) -> Lead | None:
+        newest = 0
+        for n, question in islice(_replies(sent), _MOST_REPLIES_TRIED):
+            for digest in _digests(user, question, sent[n]):
+                sql = "SELECT stream, seq FROM gateway_replies WHERE digest = ? LIMIT 2"
+                if rows := db.execute(sql, [digest]):
+                    newest = newest or n
+                    if len(rows) == 1:
+                        return Lead(rows[0][0], rows[0][1], newest)
+                    break
+        return None
+
+    lead: Lead | None = views.read(GatewayReplies(), search) if any(_replies(sent)) else None
+    return lead
+
+
+def _replies(sent: Sequence[Gist]) -> Iterator[tuple[int, Gist | None]]:
+    """Newest first: each reply's index, and its question."""
+    for n in range(len(sent) - 1, -1, -1):
+        if sent[n].role == "assistant":
+            yield n, next((sent[m] for m in range(n, -1, -1) if sent[m].role == "user"), None)
+
+
+def _digests(user: str | None, question: Gist | None, reply: Gist) -> list[str]:
+    """The more telling one first."""
+    keys = [(user, *question, *reply), (user, *reply)] if question else [(user, *reply)]
+    return [sha256(orjson.dumps(key)).hexdigest()[:32] for key in keys]
