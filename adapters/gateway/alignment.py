@@ -7,7 +7,7 @@ regenerated away. With no shared reply there is no sign of either, and what was 
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from turnlog.adapters.gateway.call import Gist
 from turnlog.adapters.gateway.known import Known
@@ -49,7 +49,7 @@ class Alignment:
         # Replies first, because a new question may repeat an old one.
         for n in sorted(range(len(sent)), key=lambda n: (sent[n].role != "assistant", -n)):
             best, agreed = 0, 0
-            for place in reversed(self._alike.get(sent[n], ())):
+            for place in self._candidates(n):
                 if agreed > min(n, place):
                     break
                 if (length := self._agreement(n, place)) > agreed:
@@ -57,6 +57,12 @@ class Alignment:
             if any(gist.role == "assistant" for gist in sent[n + 1 - agreed : n + 1]):
                 return n, best, agreed
         return -1, self._start_of_retry() - 1, 0
+
+    def _candidates(self, n: int) -> Iterator[int]:
+        """Newest first. The last message may have come back cut, and so be like none."""
+        if self._known and self._fits(n, len(self._known) - 1):
+            yield len(self._known) - 1
+        yield from reversed(self._alike.get(self._sent[n], ()))
 
     def _agreement(self, n: int, place: int) -> int:
         length = 0

@@ -15,8 +15,8 @@ from turnlog.engine.request.recipe import Items, Piece
 from turnlog.engine.request.text import Text
 from turnlog.engine.tokens import MESSAGE_TOKENS
 
-_ROUNDS_THAT_CONVINCE = 2
-_CHARS_THAT_NOBODY_SHARES = 200
+_MESSAGES_THAT_CONVINCE = 4
+_CHARS_THAT_CONVINCE = 200
 
 
 class Mirror:
@@ -28,19 +28,23 @@ class Mirror:
         self._alignment = Alignment(call.gists, self._known, draft.state.opening)
 
     def is_continued(self, through: int) -> bool:
-        """Whether the call goes on from this conversation, and does not just share a phrase."""
-        joint, agreed = self._alignment.joint, self._alignment.agreed
-        return joint >= through and agreed >= min(joint + 1, 2 * _ROUNDS_THAT_CONVINCE)
+        """Whether the call goes on from this conversation, and does not just share a round."""
+        joint, places = self._alignment.joint, self._alignment.places
+        unknown = sum(n not in places for n in range(joint))
+        has_own_summary = unknown == 1 and joint >= _MESSAGES_THAT_CONVINCE
+        return joint >= through and (not unknown or has_own_summary or self._agrees_at_length())
 
-    def is_proven(self) -> bool:
-        """Whether the client has shown that it took part: it sent all that came before the joint,
-        or more of it than strangers have in common."""
-        joint, agreed = self._alignment.joint, self._alignment.agreed
-        place = self._alignment.places.get(joint, -1)
-        if place + 1 == agreed and self._known[0].message.seq <= self._draft.state.opening:
-            return True
-        common = set(self._call.gists[joint + 1 - agreed : joint + 1])
-        return sum(len(gist.text) for gist in common) >= _CHARS_THAT_NOBODY_SHARES
+    def is_entitled(self) -> bool:
+        """After `record`: whether the client has shown that it took part, or sent all there is."""
+        call, places = self._call, self._alignment.places
+        whole = sum(self._known[place].gist == call.gists[n] for n, place in places.items())
+        has_all = whole == self._draft.state.messages and (call.prompt or "") == self._draft.prompt
+        return has_all or self._agrees_at_length()
+
+    def _agrees_at_length(self) -> bool:
+        end = self._alignment.joint + 1
+        agreed = set(self._call.gists[end - self._alignment.agreed : end])
+        return sum(len(gist.text) for gist in agreed) >= _CHARS_THAT_CONVINCE
 
     def record(self) -> None:
         """Withdraw what the client has abandoned, and add what is new."""

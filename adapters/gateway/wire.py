@@ -1,4 +1,4 @@
-"""What may cross the gateway: which headers, never the provider's key, and errors in OpenAI's shape."""
+"""What crosses the gateway: some headers, bodies without the provider's key, and our errors."""
 
 import re
 from collections.abc import AsyncIterator, Mapping

@@ -1,4 +1,4 @@
-"""Recording a call that passes through the gateway: its request before it leaves, then its answer."""
+"""Recording a call through the gateway: its request before it leaves, then its answer."""
 
 from __future__ import annotations
 
@@ -140,14 +140,12 @@ class _Recording:
         if draft.started.user != self.user:
             raise NotOwner(f"conversation {self.handle.name} belongs to another user")
         mirror = Mirror(draft, self.call, self.lead.seq if self.lead else 0)
-        if self.lead:
-            # The policy would show an anonymous client more of the history than it sent.
-            needs_proof = self.use_policy and self.user is None
-            if not mirror.is_continued(self.lead.newest) or (
-                needs_proof and not mirror.is_proven()
-            ):
-                raise _Stranger
+        if self.lead and not mirror.is_continued(self.lead.newest):
+            raise _Stranger
         mirror.record()
+        # The policy would show an anonymous client more of the history than it sent.
+        if self.lead and self.use_policy and self.user is None and not mirror.is_entitled():
+            raise _Stranger
         return mirror
 
     def _as_sent(self, draft: Draft) -> Request:
@@ -157,7 +155,7 @@ class _Recording:
 
     def _by_policy(self) -> Request:
         def at_once(draft: Draft) -> Request | tuple[int, Unready]:
-            question = self._mirror(draft).question
+            question = self._mirror(draft).question or draft.state.question
             if not question:
                 raise InvalidInput("`messages` has no user message to answer")
             try:

@@ -1,0 +1,117 @@
+"""A session for the OpenAI Agents SDK, kept as a turnlog conversation."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import islice
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from agents import TResponseInputItem
+from agents.memory import SessionABC, SessionSettings
+from anyio import to_thread
+
+import turnlog
+from turnlog.adapters.agents_items import items_of, message_of
+from turnlog.engine import decisions
+from turnlog.engine.events import MessageAdded
+from turnlog.engine.handle import Handle
+from turnlog.engine.log.head import Draft, Head
+from turnlog.engine.log.visible import visible_messages
+
+_LARGEST_PAGE = 1_000
+
+
+class TurnlogSession(SessionABC):
+    """Drops in for `SQLiteSession`. Each item is a message of the conversation `session_id`.
+
+    `db_path` is a file, a `postgresql://` URL, or an open `Log`, which is left open. The default is
+    a temporary store. The table names are accepted for compatibility, and have no effect.
+    """
+
+    def __init__(
+        self,
+        session_id: str,
+        db_path: str | os.PathLike[str] | turnlog.Log = ":memory:",
+        sessions_table: str = "agent_sessions",
+        messages_table: str = "agent_messages",
+        session_settings: SessionSettings | dict[str, Any] | None = None,
+        *,
+        user: str | None = None,
+    ) -> None:
+        if not isinstance(session_settings, SessionSettings):
+            session_settings = SessionSettings(**(session_settings or {}))
+        self.session_id, self.db_path, self._user = session_id, db_path, user
+        self.session_settings: SessionSettings | None = session_settings
+        owned = ExitStack()
+        self._release = weakref.finalize(self, owned.close)
+        self.log = db_path if isinstance(db_path, turnlog.Log) else _open(db_path, owned)
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        """The items since the last clear, oldest first. With a `limit`, the newest so many."""
+        if limit is None and self.session_settings:
+            limit = self.session_settings.limit
+        if limit is not None and limit < 0:
+            limit = None  # as in SQLite
+        return await to_thread.run_sync(self._read, limit)
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        """All or none, and on the disk when it returns."""
+        if items:
+            await to_thread.run_sync(self._add, items)
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        """Retract the newest item, and return it. The record keeps it."""
+        return await to_thread.run_sync(self._pop)
+
+    async def clear_session(self) -> None:
+        """Start the agent's memory afresh. The history and the record stay."""
+        await to_thread.run_sync(self._clear)
+
+    def close(self) -> None:
+        self._release()
+
+    def _handle(self) -> Handle:
+        """Looked up for each call, since the id starts anew after a delete."""
+        if not self._release.alive:
+            raise RuntimeError("TurnlogSession is closed")
+        return self.log.conversation(self.session_id, user=self._user)._handle
+
+    def _read(self, limit: int | None) -> list[TResponseInputItem]:
+        messages = _newest_first(self._handle().head(), min(limit or _LARGEST_PAGE, _LARGEST_PAGE))
+        items = (item for message in messages for item in reversed(items_of(message)))
+        return list(islice(items, limit))[::-1]
+
+    def _add(self, items: list[TResponseInputItem]) -> None:
+        messages = [message_of(item) for item in items]
+        self._handle().write(lambda draft: [decisions.add_message(draft, new) for new in messages])
+
+    def _pop(self) -> TResponseInputItem | None:
+        def pop(draft: Draft) -> TResponseInputItem | None:
+            for message in _newest_first(draft, 4):
+                if items := items_of(message):
+                    decisions.retract(draft, message.seq)
+                    return items[-1]
+            return None
+
+        handle = self._handle()
+        return handle.write(pop) if handle.stream else None
+
+    def _clear(self) -> None:
+        handle = self._handle()
+        if handle.stream:
+            handle.write(decisions.clear)
+
+
+def _newest_first(head: Head, page: int) -> Iterator[MessageAdded]:
+    return visible_messages(head, max(head.state.cleared - 1, 0), backwards=True, page=page)
+
+
+def _open(where: str | os.PathLike[str], owned: ExitStack) -> turnlog.Log:
+    if os.fspath(where) == ":memory:":
+        folder = owned.enter_context(TemporaryDirectory(prefix="turnlog-"))
+        where = os.path.join(folder, "session.db")
+    return owned.enter_context(turnlog.open(where))

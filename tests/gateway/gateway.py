@@ -1,0 +1,82 @@
+"""The gateway's routes on a loopback port, and a small client for them."""
+
+import asyncio
+import socket
+import threading
+
+import httpx2
+import uvicorn
+from fastapi import FastAPI
+
+from turnlog.adapters.gateway.routes import gateway_router
+
+KEY = "provider-secret-key"
+
+
+def user(content, **fields):
+    return {"role": "user", "content": content, **fields}
+
+
+def assistant(content, **fields):
+    return {"role": "assistant", "content": content, **fields}
+
+
+def system(content):
+    return {"role": "system", "content": content}
+
+
+def _user_of(request):
+    """The token `user:NAME` is that user's, and any other the operator's."""
+    return request.headers.get("authorization", "").partition("user:")[2] or None
+
+
+class Gateway:
+    """`served` is released each time that a call has been dealt with to its end."""
+
+    def __init__(self, log, use_policy):
+        self.log, self.served, self.id = log, threading.Semaphore(0), None
+        self._app = FastAPI()
+        self._app.include_router(gateway_router(log, _user_of, use_policy=use_policy))
+        listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+        listener.bind(("127.0.0.1", 0))
+        listener.listen(64)
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        self.http = httpx2.Client(base_url=self.url, timeout=30, verify=False)
+        config = uvicorn.Config(
+            self._serve, interface="asgi3", lifespan="off", log_level="error", ws="none"
+        )
+        self._server = uvicorn.Server(config)
+        serving = self._server.serve([listener])
+        threading.Thread(target=asyncio.run, args=(serving,), daemon=True).start()
+
+    async def _serve(self, scope, receive, send):
+        await self._app(scope, receive, send)
+        self.served.release()
+
+    def request(self, messages, id=None, token="operator", **fields):
+        headers = {"authorization": f"Bearer {token}", **({"x-conversation-id": id} if id else {})}
+        body = {"model": "test", "messages": messages, **fields}
+        return self.http.build_request("POST", "/chat/completions", json=body, headers=headers)
+
+    def post(self, messages, id=None, **options):
+        response = self.http.send(self.request(messages, id, **options))
+        self.id = response.headers.get("x-conversation-id")
+        return response
+
+    def ask(self, messages, id=None, **options):
+        """The messages, with the reply after them."""
+        response = self.post(messages, id, **options)
+        assert response.status_code == 200, response.text
+        return [*messages, response.json()["choices"][0]["message"]]
+
+    @property
+    def chat(self):
+        """The conversation of the last call."""
+        return self.log.find(self.id)
+
+    def texts(self, id=None):
+        return [message.text for message in self.log.find(id or self.id).history()]
+
+    def close(self):
+        self.http.close()
+        self._server.should_exit = self._server.force_exit = True

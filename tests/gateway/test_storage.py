@@ -1,0 +1,38 @@
+"""Storage grows with what is new, not with what is sent."""
+
+import gc
+
+import pytest
+
+from tests.gateway.gateway import system, user
+from turnlog.engine.log.store import scan
+
+TURNS = 1_000
+PROMPT = system("Follow the house rules. " * 400)
+TOOLS = [
+    {"type": "function", "function": {"name": f"tool_{n}", "description": "Does a thing. " * 30}}
+    for n in range(10)
+]
+
+
+@pytest.fixture(autouse=True)
+def _small_heap():
+    """Or the collector would spend most of the test walking the SDKs that others imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+@pytest.mark.parametrize("window", [2 * TURNS, 10], ids=["whole history", "trimmed"])
+def test_storage_is_linear_over_a_thousand_turns(gateway, provider, window):
+    history, sizes = [], []
+    for turn in range(1, TURNS + 1):
+        history.append(user(f"Question {turn}"))
+        history.append(gateway.ask([PROMPT, *history[-window:]], tools=TOOLS)[-1])
+        if turn % (TURNS // 2) == 0:
+            sizes.append(sum(len(row.data) for row in scan(gateway.log._wiring.store)))
+
+    first_half, second_half = sizes[0], sizes[1] - sizes[0]
+    assert second_half < 1.05 * first_half and sizes[1] < 2_500 * TURNS
+    assert gateway.chat.message_count == 2 * TURNS
+    assert all(gateway.chat.audit(n).body == provider.received[n - 1] for n in (1, 500, TURNS))
