@@ -1,0 +1,166 @@
+"""Finding the stored conversation, if any, that a transcript is another telling of.
+
+A conversation with no id is named by a digest of its messages. A longer telling of it is then found
+under the digest of one of its own beginnings. A name alone is never trusted: the owner and the
+origin must agree too and, where ids are not unique, the messages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import chain, count
+
+from turnlog.adapters.formats import anthropic, openai
+from turnlog.adapters.formats.openai_lines import exported_messages
+from turnlog.adapters.formats.transcript import Listed, Tree, spelled_out
+from turnlog.engine.events import MessageAdded, PromptChanged
+from turnlog.engine.handle import split_id
+from turnlog.engine.log.head import Head
+from turnlog.engine.log.journal import Journal
+
+_DIGITS = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A free name, or a stored conversation that has the first `held` of a list's messages."""
+
+    name: str
+    head: Head | None = None
+    held: int = 0
+
+
+class Matcher:
+    """Within one file, no two lists match the same conversation, so that copies are all kept."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._store = journal, journal.store
+        self._was_empty = not journal.store.position()
+        self._claimed: set[str] = set()
+        self._copies_claimed: dict[str, int] = {}
+
+    def tree(self, tree: Tree, commit: Callable[[], None]) -> Found:
+        """`commit` is called if what this import has written so far must be read back."""
+        first = tree.nodes[0].id if tree.nodes else ""
+        id = _plain(tree.id or f"{tree.source}-{_digest(tree.created, first, _opening(tree))}")
+        spare = f"{id}-{_digest(tree.source, tree.user)}"
+        for name in chain([id], (_copy(spare, n) for n in count(1))):
+            if name in self._claimed:
+                commit()
+            if not self._store.find_name(name):
+                return self._claim(Found(name))
+            head = self._head(name, 1)
+            if head and (head.started.source, head.started.user) == (tree.source, tree.user):
+                return self._claim(Found(name, head))
+        raise AssertionError("there is always another name")
+
+    def listed(self, listed: Listed) -> Found:
+        best, total = None, len(listed.messages)
+        if listed.id and (best := self._under_own_id(listed, listed.id)) and best.held == total:
+            return self._claim(best)
+        name = ""
+        for name in _names(listed, every_beginning=not self._was_empty):
+            for found in self._stored_copies(listed, name):
+                if best is None or found.held > best.held:
+                    best = found
+                if found.held == total:
+                    return self._claim(found)
+        if best:
+            return self._claim(best)
+        names = self._copies(name)
+        names = chain([_plain(listed.id)], names) if listed.id else names
+        return self._claim(Found(next(filter(self._is_free, names))))
+
+    def _under_own_id(self, listed: Listed, id: str) -> Found | None:
+        name, generation = split_id(id)
+        for stored in dict.fromkeys([(_plain(id), 1), (name, generation)]):
+            head = None if _plain(id) in self._claimed else self._head(*stored)
+            if head and (held := _held(head, listed)) is not None:
+                return Found(_plain(id), head, held)
+        return None
+
+    def _stored_copies(self, listed: Listed, base: str) -> Iterator[Found]:
+        for name in self._copies(base):
+            if name in self._claimed:
+                continue
+            if not (head := self._head(name, 1)):
+                return
+            if (held := _held(head, listed)) is not None:
+                yield Found(name, head, held)
+
+    def _copies(self, base: str) -> Iterator[str]:
+        """`base`, `base-2` and so on, from the first that is not claimed."""
+        start = self._copies_claimed.get(base, 1)
+        while _copy(base, start) in self._claimed:
+            self._copies_claimed[base] = start = start + 1
+        return (_copy(base, n) for n in count(start))
+
+    def _is_free(self, name: str) -> bool:
+        return name not in self._claimed and not self._store.find_name(name)
+
+    def _head(self, name: str, generation: int | None) -> Head | None:
+        found = self._store.find_name(name, generation)
+        return self._journal.peek(found[1]) if found else None
+
+    def _claim(self, found: Found) -> Found:
+        self._claimed.add(found.name)
+        return found
+
+
+def _held(head: Head, listed: Listed) -> int | None:
+    """How many of the list's messages it has, or None if it is another conversation."""
+    if head.started.user != listed.user or not _had_prompt(head, listed.system):
+        return None
+    held = _shared(head.oldest(MessageAdded), listed)
+    if held is None:  # our own export has only the history, and not what was withdrawn or erased
+        held = _shared(exported_messages(head), listed)
+        return held if held == len(listed.messages) else None
+    # Until it has a tool call or a thought, a list of Anthropic's reads as one of OpenAI's.
+    sources = {head.started.source, listed.source}
+    may_extend = len(sources) == 1 or sources == {openai.NAME, anthropic.NAME}
+    return held if may_extend or held == len(listed.messages) else None
+
+
+def _had_prompt(head: Head, system: str) -> bool:
+    return not system or any(p.text == system for p in head.newest(PromptChanged))
+
+
+def _shared(stored: Iterable[MessageAdded], listed: Listed) -> int | None:
+    shared = 0
+    for old, new in zip(stored, listed.messages, strict=False):
+        if old.role != new.role or not (old.erased or old.content == new.content):
+            return None
+        shared += 1
+    return shared
+
+
+def _names(listed: Listed, every_beginning: bool) -> Iterator[str]:
+    """The last is the name of the whole list."""
+    prefix = _plain(listed.id or "import")
+    digest, last = sha256(repr((listed.user, listed.system)).encode()), len(listed.messages)
+    for n, message in enumerate(listed.messages, 1):
+        text = spelled_out(message.content)
+        digest.update(f"{message.role} {len(text)} {text}".encode())
+        if every_beginning and n < last:
+            yield f"{prefix}-{digest.hexdigest()[:_DIGITS]}"
+    yield f"{prefix}-{digest.hexdigest()[:_DIGITS]}"
+
+
+def _opening(tree: Tree) -> str:
+    return spelled_out(tree.nodes[0].message.content) if tree.nodes else tree.title
+
+
+def _digest(*values: object) -> str:
+    return sha256(repr(values).encode()).hexdigest()[:_DIGITS]
+
+
+def _plain(id: str) -> str:
+    """A new id cannot end in a generation."""
+    name, generation = split_id(id)
+    return f"{name}-{generation}" if generation else name
+
+
+def _copy(base: str, n: int) -> str:
+    return base if n == 1 else f"{base}-{n}"
