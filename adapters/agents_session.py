@@ -92,7 +92,8 @@ class TurnlogSession(SessionABC):
     def _pop(self) -> TResponseInputItem | None:
         def pop(draft: Draft) -> TResponseInputItem | None:
             for message in _newest_first(draft, 4):
-                if items := items_of(message):
+                items: list[TResponseInputItem] = items_of(message)
+                if items:
                     decisions.retract(draft, message.seq)
                     return items[-1]
             return None

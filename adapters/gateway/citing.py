@@ -99,9 +99,9 @@ def citable(message: dict[str, Any]) -> NewMessage:
     return new
 
 
-def message_piece(message: dict[str, Any], event: MessageAdded) -> Piece:
+def message_piece(message: dict[str, Any], event: MessageAdded, shared: bool) -> Piece:
     if is_plain(message) and message["content"] == event.content:
         cited = {**message, "content": Text.cite(event.seq, "content", message["content"])}
     else:
         cited = Sources.of(event.seq, event.content, event.speaker, event.data).cite(message)
-    return Piece([cited], shared=True)
+    return Piece([cited], shared)

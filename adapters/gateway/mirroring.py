@@ -73,8 +73,10 @@ class Mirror:
         call, draft, places = self._call, self._draft, self._alignment.places
         prompt = Sources(draft.state.prompt, {"text": draft.prompt} if draft.prompt else {})
         pieces = [Piece([prompt.cite(message)]) for message in call.instructions]
+        # The newest is often edited or cut next time, and an unused piece splits a range for good.
+        newest = len(call.messages) - 1
         pieces += [
-            message_piece(message, self._known[places[n]].message)
+            message_piece(message, self._known[places[n]].message, shared=n < newest)
             for n, message in enumerate(call.messages)
         ]
         fields: dict[str, Any] = {
@@ -90,7 +92,7 @@ class Mirror:
         return Context(Text(), (), tokens, tokens, question=self.question, account=self._account())
 
     def _account(self) -> list[tuple[int, int, Fate]]:
-        account: list[tuple[int, int, Fate]] = []
+        account: list[tuple[int, int, Fate]] = [(1, self._draft.state.seq, "not_resent")]
         last = None
         for place, n in sorted((place, n) for n, place in self._alignment.places.items()):
             message, gist, stretch = self._known[place]

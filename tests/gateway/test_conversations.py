@@ -5,15 +5,15 @@ import pytest
 from tests.gateway.gateway import assistant, system, user
 from tests.provider import calls, is_summary, says
 from turnlog import Policy
-from turnlog.adapters.gateway.replies import GatewayReplies
 
 
-def test_a_conversation_is_found_by_another_server_and_after_a_rebuild(serve, store):
+def test_a_conversation_is_found_by_another_server_and_after_its_view_is_dropped(serve, store):
     first = serve(store)
     history = first.ask([user("A")])
     second = serve(store)
     history = second.ask([*history, user("B")])
-    second.log.rebuild(GatewayReplies())
+    with second.log._wiring.store.writing() as db:
+        db.execute("DROP TABLE gateway_replies")
     first.ask([*history[2:], user("C")])
     assert first.id == second.id and len(first.texts()) == 6
 

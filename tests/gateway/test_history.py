@@ -10,8 +10,6 @@ from tests.gateway.gateway import assistant, system, user
 from tests.provider import says
 from turnlog import events
 
-LEFT_OUT = "not_needed"
-
 
 def talk(gateway, *questions, id=None):
     history = []
@@ -55,7 +53,7 @@ def test_what_a_client_trims_stays_in_the_history_and_the_audit_says_so(gateway)
     assert gateway.texts() == recorded(gateway) and len(gateway.texts()) == 8
     left_out = [text for text, fate in fates(gateway).items() if fate != "verbatim"]
     assert left_out == ["Reply 1.", "B", "Reply 2."]
-    assert fates(gateway)["B"] == LEFT_OUT
+    assert fates(gateway)["B"] == "not_resent"
 
 
 def test_a_first_message_that_a_client_always_keeps_is_recorded_once(gateway):

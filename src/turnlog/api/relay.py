@@ -183,7 +183,7 @@ class _Recording:
         return record_request(draft, format.render(context, options), context, format.name)
 
     def _format(self) -> OpenAIFormat:
-        name = str(self.call.body["model"])[:MAX_NAME_CHARS]
+        name = "".join(filter(str.isprintable, str(self.call.body["model"])[:MAX_NAME_CHARS]))
         return OpenAIFormat(self.model.provider, name, self.model.endpoint.host)
 
     def _reserved(self) -> int:
