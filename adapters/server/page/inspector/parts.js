@@ -1,0 +1,71 @@
+// A request's sections, cut into the parts that a reader tells apart: prompt, summary, recall...
+
+const BLOCK = /<(summary|recalled|quote|pinned|passages) note="[^"\n]*">\n[^]*?\n<\/\1>/g;
+const MATCHED_CHARACTERS = 80;
+const PART_OF_FATE = { recalled: "recalled", quoted: "quote", pinned: "pinned" };
+
+export const KINDS = [
+  ...["tools", "system", "summary", "pinned", "history"],
+  ...["recalled", "passages", "quote", "question"],
+];
+
+/** The audit's sections, each with `parts` of `{ kind, text, tokens }` that add up to it. */
+export function withParts(audit) {
+  const blocks = recordedBlocks(audit);
+  const question = audit.account.find(({ seq }) => seq === audit.question)?.text;
+  const asked = audit.sections.findLastIndex(
+    ({ role, text }) => role === "user" && question && text.includes(question),
+  );
+  return audit.sections.map((section, index) => {
+    const own = ["system", "tools"].includes(section.role) ? section.role : "history";
+    const parts =
+      section.role === "user"
+        ? split(section.text, index === asked ? "question" : own, blocks)
+        : [{ kind: own, text: section.text }];
+    return { ...section, parts: shareTokens(parts, section.tokens) };
+  });
+}
+
+// Anyone can type our tags. A block is coloured only if the record says that there is one, and
+// never if it stands in a message's own text.
+function recordedBlocks(audit) {
+  const fates = new Set([...audit.ranges, ...audit.account].map(({ fate }) => fate));
+  const kinds = new Set([...fates].map((fate) => PART_OF_FATE[fate])).add("passages");
+  if (audit.summary) kinds.add("summary");
+  return (kind, text) => kinds.has(kind) && !audit.account.some((m) => m.text.includes(text));
+}
+
+function split(text, kind, isRecorded) {
+  const parts = [];
+  let start = 0;
+  for (const { 0: block, 1: tag, index } of text.matchAll(BLOCK)) {
+    if (!isRecorded(tag, block)) continue;
+    parts.push({ kind, text: text.slice(start, index).trim() }, { kind: tag, text: block });
+    start = index + block.length;
+  }
+  if (!parts.length) return [{ kind, text }];
+  return [...parts, { kind, text: text.slice(start).trim() }].filter((part) => part.text);
+}
+
+// Tokens are counted for a whole section. Its parts share them by length.
+function shareTokens(parts, tokens) {
+  let length = parts.reduce((sum, { text }) => sum + text.length, 0);
+  return parts.map((part) => {
+    const share = length ? Math.round((tokens * part.text.length) / length) : tokens;
+    tokens -= share;
+    length -= part.text.length;
+    return { ...part, tokens: share };
+  });
+}
+
+/** The part that carries a message. `twins` counts the later messages with the same text. */
+export function partCarrying(message, parts, twins) {
+  if (message.fate === "summarized") return parts.find(({ kind }) => kind === "summary");
+  const opening = message.text.slice(0, MATCHED_CHARACTERS).trim();
+  if (!opening) return undefined;
+  const holders = parts.filter(({ text }) => text.includes(opening));
+  const block = holders.find(({ kind }) => kind === PART_OF_FATE[message.fate]);
+  const turns = holders.filter(({ kind }) => kind === "history" || kind === "question");
+  const exact = turns.filter(({ text }) => text === message.text);
+  return block ?? exact.at(-1 - twins) ?? turns.at(-1 - twins) ?? holders[0];
+}
