@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from turnlog.adapters.formats.transcript import as_text, kept
+from turnlog.adapters.formats.transcript import as_text, kept, read_label
 from turnlog.engine.messages import NewMessage, read_message
 from turnlog.engine.parts import (
     FilePart,
@@ -30,13 +30,13 @@ def recognizes(message: Mapping[str, Any]) -> bool:
 def is_theirs(block: Any) -> bool:
     if not isinstance(block, dict):
         return False
-    kind = str(block.get("type"))
+    kind = read_label(block.get("type"))
     return kind.endswith(_ONLY_THEIRS) or (kind in ("image", "document") and "source" in block)
 
 
 def read(message: Mapping[str, Any]) -> list[NewMessage]:
     """Each tool result becomes a message of its own, with the role `tool`."""
-    role, content = message["role"], message["content"]
+    role, content = read_label(message["role"]), message["content"]
     if not (isinstance(content, list) and content):
         return [read_message({"role": role, "content": content})]
     messages: list[NewMessage] = []
@@ -51,7 +51,7 @@ def read(message: Mapping[str, Any]) -> list[NewMessage]:
 def part(block: Any) -> Part:
     if isinstance(block, str):
         return TextPart(text=block)
-    match kind := block["type"]:
+    match kind := read_label(block["type"]):
         case "text":
             return TextPart(text=block["text"] or "")
         case "thinking":
@@ -62,11 +62,11 @@ def part(block: Any) -> Part:
             arguments = as_text(block.get("input") or {})
             return ToolCall(id=block.get("id") or "", name=block["name"], arguments=arguments)
         case "image" | "document" if isinstance(block.get("source"), dict):
-            return _media(block)
+            return _media(kind, block)
     return kept(kind, block, NAME if kind.endswith(_ONLY_THEIRS) else "unknown")
 
 
-def _media(block: Mapping[str, Any]) -> Part:
+def _media(kind: str, block: Mapping[str, Any]) -> Part:
     source = block["source"]
     match source.get("type"):
         case "base64":
@@ -78,14 +78,14 @@ def _media(block: Mapping[str, Any]) -> Part:
         case "file":
             return FilePart(file_id=source["file_id"], name=block.get("title"))
         case _:
-            return kept(block["type"], block)
-    if block["type"] == "image":
+            return kept(kind, block)
+    if kind == "image":
         return ImagePart(url=url)
     return FilePart(url=url, name=block.get("title"))
 
 
 def _is_result(block: Any) -> bool:
-    return isinstance(block, dict) and block.get("type") == "tool_result"
+    return isinstance(block, dict) and read_label(block.get("type")) == "tool_result"
 
 
 def _result(block: Mapping[str, Any]) -> list[Part]:

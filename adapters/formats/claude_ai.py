@@ -10,6 +10,7 @@ from turnlog.adapters.formats.transcript import (
     Tree,
     explained,
     read_id,
+    read_label,
     read_time,
     read_title,
     stamped,
@@ -55,11 +56,15 @@ def _in_order(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     ordered = sorted(messages, key=lambda message: read_time(message["created_at"]) or 0)
     for n in range(len(ordered) - 1):
         first, second = ordered[n : n + 2]
-        expected = "human" if n == 0 or ordered[n - 1].get("sender") != "human" else "assistant"
+        users_turn = n == 0 or not _is_users(ordered[n - 1])
         is_tie = first["created_at"] == second["created_at"]
-        if is_tie and first.get("sender") != expected == second.get("sender"):
+        if is_tie and _is_users(second) == users_turn != _is_users(first):
             ordered[n : n + 2] = second, first
     return ordered
+
+
+def _is_users(message: Mapping[str, Any]) -> bool:
+    return read_label(message.get("sender")) in ("human", "user")
 
 
 def _messages(message: Mapping[str, Any]) -> list[NewMessage]:
@@ -73,5 +78,5 @@ def _messages(message: Mapping[str, Any]) -> list[NewMessage]:
         blocks.append(f"[Attachment: {name}]\n{text}" if text else {**attachment, "type": "file"})
     # The export has a file's name and not its bytes.
     blocks += [{**file, "type": "file"} for file in message.get("files") or ()]
-    role = "user" if message["sender"] == "human" else message["sender"]
+    role = "user" if _is_users(message) else message["sender"]
     return stamped(anthropic.read({"role": role, "content": blocks}), message.get("created_at"))

@@ -22,9 +22,16 @@ _TITLES = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customT
 
 
 def recognizes(line: Mapping[str, Any]) -> bool:
-    is_message = line.get("type") in ("user", "assistant") and "message" in line
     is_marked = "type" in line and "role" not in line and any(mark in line for mark in _MARKS)
-    return is_message or is_marked
+    return is_marked or ("type" in line and _is_message(line))
+
+
+def _is_message(line: Mapping[str, Any]) -> bool:
+    """By what it holds as well as by its type, so that a message is never passed over."""
+    message = line.get("message")
+    if isinstance(message, dict) and "content" in message:
+        return True
+    return line["type"] in ("user", "assistant")
 
 
 @dataclass(slots=True)
@@ -58,17 +65,17 @@ class Logs:
         self._titles: list[Mapping[str, Any]] = []
 
     def add(self, line: Mapping[str, Any]) -> None:
-        kind, uuid = line["type"], line.get("uuid")
+        kind, uuid, is_message = line["type"], line.get("uuid"), _is_message(line)
         if uuid in self._steps:
             self._findings.passed_over["repeated lines"] += 1
             return
         if kind in _TITLES:
             self._titles.append(line)
-        elif kind not in ("user", "assistant"):
+        elif not is_message:
             self._findings.passed_over[f"{kind!r:.40} lines"] += 1
-        if uuid or kind in ("user", "assistant"):
+        if uuid or is_message:
             step = self._parent(line)
-            if kind in ("user", "assistant"):
+            if is_message:
                 step = self._add_message(line, step)
             step.thread.newest = step
             if uuid:
@@ -109,9 +116,9 @@ class Logs:
 
     def _add_message(self, line: Mapping[str, Any], parent: _Step) -> _Step:
         thread, given = parent.thread, line["message"]
-        messages = anthropic.read({"role": line["type"], "content": given["content"]})
+        messages = anthropic.read({"role": line["type"], **given})
         stamped(messages, line.get("timestamp"), given.get("model"))
-        reply = given.get("id") if line["type"] == "assistant" else None
+        reply = given.get("id") if messages[0].role == "assistant" else None
         if reply in thread.replies or (messages[0].role == "tool" and parent.id):
             step = thread.replies.get(reply or "", parent)
             _extend(thread.links[step.id].messages, messages)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from turnlog.adapters.formats import anthropic
-from turnlog.adapters.formats.transcript import as_text
+from turnlog.adapters.formats.transcript import as_text, read_label
 from turnlog.engine.messages import NewMessage, read_message
 from turnlog.engine.parts import FilePart, ImagePart, Reasoning
 
@@ -58,7 +58,7 @@ def _kind(message: Mapping[str, Any]) -> str:
     """`ai`, from `ai`, `AIMessageChunk` or the path of the class `AIMessage`."""
     path = message.get("id")
     kind = path[-1] if "lc" in message and isinstance(path, list) and path else message.get("type")
-    return str(kind).removesuffix("Chunk").removesuffix("Message").lower()
+    return read_label(kind).removesuffix("chunk").removesuffix("message")
 
 
 def _call(call: Mapping[str, Any]) -> dict[str, Any]:

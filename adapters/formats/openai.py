@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from turnlog.adapters.formats.transcript import as_text, kept
+from turnlog.adapters.formats.transcript import as_text, kept, read_label
 from turnlog.engine.errors import InvalidInput
 from turnlog.engine.messages import NewMessage, read_message
 from turnlog.engine.parts import Reasoning
@@ -22,7 +22,7 @@ def recognizes(message: Mapping[str, Any]) -> bool:
 def read(message: Mapping[str, Any]) -> list[NewMessage]:
     if "role" not in message:
         message = _from_item(message)
-    role, content = str(message["role"]).strip().lower(), message.get("content")
+    role, content = read_label(message["role"]), message.get("content")
     if len(message) == 2 and type(content) is str:
         return [read_message({"role": _ROLES.get(role, role), "content": content})]
     if not any(field in message for field in _SAID):
@@ -34,11 +34,17 @@ def read(message: Mapping[str, Any]) -> list[NewMessage]:
         given["tool_call_id"] = str(call_id)
         if not _is_content(content):  # a tool's JSON, left unserialised
             given["content"] = as_text(content)
+    elif isinstance(content, list):
+        given["content"] = [_labelled(part) for part in content]
     elif type(content) in (int, float):
         given["content"] = as_text(content)
     if given["role"] != "assistant" and (given.get("tool_calls") or given.get("function_call")):
         raise InvalidInput("a tool call belongs in a message with the role assistant")
     return [read_message(given)]
+
+
+def _labelled(part: Any) -> Any:
+    return {**part, "type": read_label(part["type"])} if isinstance(part, dict) else part
 
 
 def _is_content(content: Any) -> bool:

@@ -20,7 +20,7 @@ _UNZIPPED_AT_ANY_RATIO = 64 * 2**20
 
 _CONVERSATIONS = re.compile(r"(.*/)?conversations[^/]*\.jsonl?", re.IGNORECASE)
 _ANY_JSON = re.compile(r"(.*/)?[^./][^/]*\.jsonl?", re.IGNORECASE)
-_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
+_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +65,15 @@ class Records:
     def _of_bytes(self, content: IO[bytes], member: str) -> Iterator[Record]:
         encoding = json.detect_encoding(cast(io.BufferedReader, content).peek(4))
         text = io.TextIOWrapper(content, encoding, "surrogateescape")
+
+        def read(characters: int) -> str:
+            more = text.read(characters)
+            if content.seekable():
+                self._progress(self._done + content.tell(), self._total)
+            return more
+
         try:
-            for count, record in enumerate(self._of_text(Scanner(text), member)):
-                if count % 16 == 0 and content.seekable():
-                    self._progress(self._done + content.tell(), self._total)
-                yield record
+            yield from self._of_text(Scanner(read), member)
         except UnicodeError:
             self._findings.add(f"{member}the text", InvalidInput(f"it is not valid {encoding}"))
 
@@ -126,6 +130,8 @@ def _members(archive: zipfile.ZipFile, zipped: int) -> list[zipfile.ZipInfo]:
             f"it unzips to {unzipped:,} bytes, over the limit of {MAX_ZIP_RATIO} times its size"
         )
     for member in members:
+        if member.header_offset < 0:
+            raise InvalidInput("the zip is damaged: its directory points outside it")
         # zipfile puts no bound on what one read of bzip2 or LZMA expands to.
         if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
             raise InvalidInput(f"{member.filename} is encrypted or not deflated; unzip it first")

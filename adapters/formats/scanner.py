@@ -6,8 +6,8 @@ logs have them, and it can start again after a broken record.
 
 import json
 import re
-from collections.abc import Collection
-from typing import Any, TextIO
+from collections.abc import Callable, Collection
+from typing import Any
 
 from turnlog.adapters.formats.spool import Spool
 from turnlog.engine.errors import InvalidInput, LimitExceeded
@@ -29,8 +29,8 @@ class _PastTheWindow(Exception):
 class Scanner:
     """What cannot be read raises `InvalidInput`, and leaves the scanner at that value's start."""
 
-    def __init__(self, source: TextIO) -> None:
-        self._source, self._text, self._at = source, "", 0
+    def __init__(self, read: Callable[[int], str]) -> None:
+        self._read, self._text, self._at = read, "", 0
         self._ended = False
         self._line, self._counted = 1, 0
         self._size = 0  # of the value that was read last
@@ -147,7 +147,7 @@ class Scanner:
         if not self._ended:
             self._line, self._counted = self.line, 0
             rest = self._text[self._at :]
-            more = self._source.read(max(wanted - len(rest), 1))
+            more = self._read(max(wanted - len(rest), 1))
             self._text, self._at, self._ended = rest + more, 0, not more
             self._ended |= len(self._text) < wanted
 

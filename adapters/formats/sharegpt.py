@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from turnlog.adapters.formats import openai
-from turnlog.adapters.formats.transcript import as_text, kept
+from turnlog.adapters.formats.transcript import as_text, kept, read_label
 from turnlog.engine.messages import NewMessage, read_message
 from turnlog.engine.parts import Part, Reasoning, TextPart, ToolCall
 
@@ -29,7 +29,7 @@ def recognizes(message: Mapping[str, Any]) -> bool:
 
 
 def read(message: Mapping[str, Any]) -> list[NewMessage]:
-    role = str(message.get("role") or message["from"]).strip().lower()
+    role = read_label(message.get("role") or message["from"])
     content = message["content" if "content" in message else "value"]
     if role in ("function_call", "tool_call"):
         return [read_message({"role": "assistant", "content": _calls(content)})]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
+from unicodedata import normalize
 
 from turnlog.adapters.formats.spool import Spool
 from turnlog.engine.errors import InvalidInput
@@ -141,6 +142,11 @@ def read_id(value: Any) -> str | None:
 
 def read_title(value: Any) -> str:
     return " ".join(clean_text(str(value or ""), "the title").split())[:MAX_NAME_CHARS]
+
+
+def read_label(value: Any) -> str:
+    """A role or a type, however it was typed."""
+    return normalize("NFKC", str(value)).strip().rstrip(".").lower()
 
 
 def stamped(messages: list[NewMessage], time: Any, model: Any = None) -> list[NewMessage]:

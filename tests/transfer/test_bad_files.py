@@ -97,6 +97,14 @@ def test_a_long_record_may_name_its_prompt_after_its_messages(log):
     assert (log.find("long").system, texts(only(log))) == ("Last", words)
 
 
+def test_progress_is_told_while_one_long_record_is_read(log):
+    file, told = write({"messages": talk(*["word " * 1_000] * 1_000)}), []
+
+    log.import_file(file, progress=lambda done, total: told.append(done / total))
+
+    assert 0 < told[0] < told[1] < told[-1] == 1
+
+
 def peak_megabytes(*arguments):
     """Of the real command, and what it said. The peak is read from a process that only waits."""
     waiter = (

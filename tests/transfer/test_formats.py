@@ -255,6 +255,15 @@ def test_claude_code_joins_a_replys_lines_and_keeps_the_results_of_parallel_call
     assert result.passed_over == {"'progress' lines": 1, "'system' lines": 1}
 
 
+def test_a_message_is_not_passed_over_for_how_its_labels_are_spelled(log):
+    lines = [line("1", None, "user", [{"type": "Text ", "text": "q1"}]) | {"type": "prompt"}]
+
+    log.import_file(write_lines([*lines, line("2", "1", "Assistant", "a1")]))
+    log.import_file(write([{"role": "User ", "content": [{"type": "TEXT", "text": "q2"}]}]))
+
+    assert everything(log) == [["q1", "a1"], ["q2"]]
+
+
 def test_claude_code_follows_rewinds_and_compactions_and_keeps_subagents_apart(log):
     lines = [
         line("1", None, "user", "q1"),

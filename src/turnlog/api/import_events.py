@@ -17,7 +17,7 @@ from turnlog.engine.limits import clean_name
 from turnlog.engine.log.codec import Row, stored_hash
 from turnlog.engine.log.head import Head, add_lookups, read_start
 from turnlog.engine.log.lineage import Lineage
-from turnlog.engine.log.store import Batch, Erasure, Store, scan
+from turnlog.engine.log.store import Batch, Store, scan
 from turnlog.engine.log.verify import verify
 from turnlog.projections.views import Progress
 
@@ -167,8 +167,7 @@ class _Landing:
             held = self._held[stream]
             for purge in self._scratch.read(stream, held, limit=1, types=_PURGES, backwards=True):
                 self._take_through(stream, purge, batches, heads)
-        # `erase` is the store's write of several batches that lands all or none.
-        if batches and not self._target.erase([Erasure(batch, (), False) for batch in batches]):
+        if batches and not self._target.append_all(batches):
             raise Conflict("someone else wrote to these conversations meanwhile; import them again")
 
     def _take_through(
