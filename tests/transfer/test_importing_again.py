@@ -152,12 +152,32 @@ def test_a_purged_message_of_a_list_does_not_come_back(log):
     assert adds_nothing(log, lists(["hello", "secret"]))
 
 
+def test_a_write_during_an_import_stops_that_conversation_and_is_reported(log):
+    file, _ = one_long()
+
+    def interlope(done, total):
+        if log.sessions():
+            only(log).add("user", "meanwhile")
+
+    result = log.import_file(file, progress=interlope)
+
+    assert "someone else wrote" in str(result.problems)
+    assert (texts(only(log))[-1], log.verify().ok) == ("meanwhile", True)
+
+
 def many_small():
     return lists(*([f"q{n % 200}"] * 40 for n in range(400))), 400
 
 
 def one_long():
-    return lists([f"message {n}" for n in range(16_000)]), 1
+    return lists([f"q{n}" for n in range(16_000)]), 1
+
+
+def one_branching():
+    edges = ["root>q0"]
+    for n in range(1, 16_000):
+        edges += [f"q{n - 1}>q{n}", *([f"q{n}>aside{n}"] if n % 500 == 0 else [])]
+    return tree(" ".join(edges), "q15999"), 1
 
 
 def raw_events():
@@ -173,7 +193,7 @@ def has_events(path):
         return connection.execute("SELECT 1 FROM events LIMIT 1").fetchall()
 
 
-@pytest.mark.parametrize("make", [many_small, one_long, raw_events])
+@pytest.mark.parametrize("make", [many_small, one_long, one_branching, raw_events])
 def test_an_import_that_is_killed_verifies_and_is_finished_by_running_it_again(log, path, make):
     file, conversations = make()
     command = [sys.executable, "-m", "turnlog", "import", "--db", path, file]
@@ -191,4 +211,4 @@ def test_an_import_that_is_killed_verifies_and_is_finished_by_running_it_again(l
     assert log.verify().ok
     assert [s.messages for s in log.sessions()] == [16_000 // conversations] * conversations
     if conversations == 1:
-        assert texts(only(log)) == [f"message {n}" for n in range(16_000)]
+        assert texts(only(log)) == [f"q{n}" for n in range(16_000)]

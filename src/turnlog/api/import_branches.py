@@ -9,6 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from turnlog.adapters.formats.transcript import Node, Tree, spelled_out
+from turnlog.api.import_commits import Writing
 from turnlog.engine import decisions
 from turnlog.engine.events import MessageAdded, MessagesWithdrawn
 from turnlog.engine.log.head import Draft, Head
@@ -61,23 +62,22 @@ class Recorded:
         return known > {node.id for node in tree.nodes}
 
 
-def record_tree(draft: Draft, tree: Tree, recorded: Recorded) -> tuple[int, int]:
-    """Returns how many messages it added to the history, and how many to other branches."""
+def record_tree(writing: Writing, tree: Tree, recorded: Recorded) -> None:
     nodes = [node for node in tree.nodes if node.id not in recorded.removed]
-    staying = _leave_old_branch(draft, [node for node in nodes if node.current], recorded)
-    added = branched = 0
+    staying = _leave_old_branch(writing.draft, [node for node in nodes if node.current], recorded)
     aside: list[tuple[int, int]] = []  # the depth and seq of each message on the open side branch
     for node in nodes:
-        _close(draft, aside, node.depth)
+        _close(writing.draft, aside, node.depth)
+        if not aside:
+            writing.commit_if_long()
         if node.current:
             if node.id not in staying:
-                _add(draft, node)
-                added += 1
+                _add(writing.draft, node)
+                writing.messages += 1
         elif _version(node.id, node.message.content) not in recorded.versions:
-            aside.append((node.depth, _add(draft, node)))
-            branched += 1
-    _close(draft, aside, 0)
-    return added, branched
+            aside.append((node.depth, _add(writing.draft, node)))
+            writing.branched += 1
+    _close(writing.draft, aside, 0)
 
 
 def _leave_old_branch(draft: Draft, current: list[Node], recorded: Recorded) -> set[str]:
