@@ -1,0 +1,7 @@
+"""The HTTP API and the page. The server parses, calls the public API, and returns."""
+
+from turnlog.adapters.server.app import create_app
+from turnlog.adapters.server.limits import Limits
+from turnlog.adapters.server.tokens import user_token
+
+__all__ = ["Limits", "create_app", "user_token"]
