@@ -35,7 +35,11 @@ export class App {
     this.me = me;
     this.sessions = new Sessions(commands);
     this.search = new Search(this.sessions);
-    this.header = new Header({ ...commands, canAudit: me.operator, onmenu: () => this.#setDrawer(true) });
+    this.header = new Header({
+      ...commands,
+      canAudit: me.operator,
+      onmenu: () => this.#setDrawer(true),
+    });
     this.chat = new Chat(me, {
       oncreate: (conversation) => this.#created(conversation),
       onchange: () => this.#refresh().catch(report),
@@ -44,7 +48,14 @@ export class App {
     this.main = h("main", { tabindex: -1 }, this.header.element, this.views);
     this.sidebar = sidebar(this.sessions, this.search, closeDrawer);
     const skip = h("button.skip", { onclick: () => this.#focusView() }, words.skip);
-    this.element = h("div.app", {}, skip, this.sidebar, h("div.scrim", { onclick: closeDrawer }), this.main);
+    this.element = h(
+      "div.app",
+      {},
+      skip,
+      this.sidebar,
+      h("div.scrim", { onclick: closeDrawer }),
+      this.main,
+    );
     this.#showView(undefined);
   }
 
@@ -62,7 +73,10 @@ export class App {
   #listen() {
     addEventListener("hashchange", () => this.#visit());
     // Another tab, the command line or a program may have written meanwhile.
-    document.addEventListener("visibilitychange", () => document.hidden || this.#catchUp().catch(report));
+    document.addEventListener(
+      "visibilitychange",
+      () => document.hidden || this.#refresh().catch(report),
+    );
     matchMedia("(max-width: 860px)").addEventListener("change", () => this.#setDrawer(false));
     listenForShortcuts({
       create: () => go(NEW),
@@ -120,7 +134,13 @@ export class App {
   #showProblem({ status, message }) {
     const retry = h("button", { onclick: () => this.#visit() }, words.retry);
     const title = status === 404 ? words.notFound : words.cannotOpen;
-    fill(this.#problem, icon("alert"), h("h2", {}, title), h("p", {}, message), status !== 404 && retry);
+    fill(
+      this.#problem,
+      icon("alert"),
+      h("h2", {}, title),
+      h("p", {}, message),
+      status !== 404 && retry,
+    );
     this.chat.close();
     this.#setConversation(undefined);
     this.#showView(this.#problem);
@@ -129,7 +149,8 @@ export class App {
 
   // On a phone, focusing the composer would cover the conversation with the keyboard.
   #focusView() {
-    if (!this.chat.element.hidden && this.chat.canWrite && hasKeyboard()) this.chat.composer.focus();
+    if (!this.chat.element.hidden && this.chat.canWrite && hasKeyboard())
+      this.chat.composer.focus();
     else this.main.focus();
   }
 
@@ -143,15 +164,6 @@ export class App {
     this.sessions.refresh().catch(report);
     const conversation = id && (await api.conversation(id));
     if (!id || !isNewest() || id !== this.#conversation?.id) return;
-    this.#setConversation(conversation);
-    this.chat.update(conversation);
-  }
-
-  async #catchUp() {
-    const id = this.#conversation?.id;
-    this.sessions.refresh().catch(report);
-    const conversation = id && (await api.conversation(id));
-    if (!id || id !== this.#conversation?.id) return;
     this.#setConversation(conversation);
     await this.chat.open(conversation);
   }

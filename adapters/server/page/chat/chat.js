@@ -8,6 +8,7 @@ import { ask } from "../shell/dialogs.js";
 import { announce, notify, report } from "../shell/notices.js";
 import { words } from "../strings/index.js";
 import { Composer } from "./composer.js";
+import { markdownNode } from "./markdown.js";
 import { StreamingReply } from "./reply.js";
 import { Thread } from "./thread.js";
 
@@ -44,16 +45,17 @@ export class Chat {
     return this.composer.canWrite;
   }
 
-  /** With no conversation, it is ready to start one. With `seq`, it shows that message. */
+  /** With no conversation, it is ready to start one. With `seq`, it shows that message.
+   * Given the open one again, it catches up with it. */
   async open(conversation, seq) {
     const switching = !conversation || conversation.id !== this.id;
-    const grown = !switching && conversation.seq !== this.#conversation.seq;
     if (switching) this.close();
-    this.update(conversation);
+    this.#conversation = conversation;
+    this.composer.open(conversation?.id, conversation);
     if (switching && !conversation?.messages) this.thread.clear(welcome(this.canAudit));
     if (!conversation) return;
     const { signal } = this.#visit;
-    if (grown && !this.#running) await this.thread.refresh();
+    if (!switching && !this.#running) await this.thread.refresh();
     if (seq) await this.thread.showMessage(seq);
     else if (switching) await this.thread.showEnd();
     if (conversation.turn && !this.#running && !signal.aborted) {
@@ -68,11 +70,6 @@ export class Chat {
     this.#conversation = undefined;
     this.#setRunning(false);
     this.thread.clear();
-  }
-
-  update(conversation) {
-    this.#conversation = conversation;
-    this.composer.open(conversation?.id, conversation);
   }
 
   find = async (seq) => this.thread.find(seq) ?? api.message(this.id, seq);
@@ -173,8 +170,10 @@ export class Chat {
   }
 }
 
-const spokenEnding = ({ status, text, error }) =>
-  [status !== "completed" && words.status[status], text, error].filter(Boolean).join(". ");
+function spokenEnding({ status, markdown, error }) {
+  const text = markdown.map((block) => markdownNode(block).textContent).join(" ");
+  return [status !== "completed" && words.status[status], text, error].filter(Boolean).join(". ");
+}
 
 const welcome = (canAudit) => [
   icon("chat"),

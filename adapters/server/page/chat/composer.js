@@ -123,7 +123,8 @@ export class Composer {
   }
 }
 
-const hint = (model) => h("p.hint", {}, h("span", {}, words.sendHint), h("span.one-line", {}, model));
+const hint = (model) =>
+  h("p.hint", {}, h("span", {}, words.sendHint), h("span.one-line", {}, model));
 
 const noModel = ({ operator }) =>
   operator

@@ -21,7 +21,7 @@ export class GrowingMarkdown {
 
   async #draw() {
     this.#drawing = true;
-    for (let drawn = ""; drawn !== this.text && this.element.isConnected; ) {
+    for (let drawn = ""; drawn !== this.text && this.element.isConnected;) {
       drawn = this.text;
       await api.markdown(drawn).then(
         (tree) => this.#show(tree),

@@ -2,12 +2,12 @@
 // the other, so a conversation of any length opens and scrolls alike.
 
 import * as api from "../client/api.js";
-import { arrowThrough, fill, h, reveal } from "../lib/dom.js";
+import { arrange, arrowThrough, fill, h, reveal } from "../lib/dom.js";
 import { iconButton } from "../lib/icons.js";
 import { Latest } from "../lib/latest.js";
 import { report } from "../shell/notices.js";
 import { words } from "../strings/index.js";
-import { compactionView } from "./compaction.js";
+import { CompactionMarks } from "./compaction.js";
 import { messageView } from "./message.js";
 
 const PAGE = 50;
@@ -17,14 +17,18 @@ const NEAR_THE_END_PX = 60;
 export class Thread {
   #messages = [];
   #views = new Map();
-  #marks = new Map();
+  #marks = new CompactionMarks();
   #loads = new Latest();
   #paging = false;
   #following = true;
   #scrolledTo = 0;
   #streaming;
   #list = h("div.messages");
-  #earlier = h("button.quiet", { hidden: true, onclick: () => this.#page(true) }, words.loadEarlier);
+  #earlier = h(
+    "button.quiet",
+    { hidden: true, onclick: () => this.#page(true) },
+    words.loadEarlier,
+  );
   #later = h("button.quiet", { hidden: true, onclick: () => this.#page(false) }, words.loadLater);
   #placeholder = h("div.empty", { hidden: true });
 
@@ -63,6 +67,7 @@ export class Thread {
   clear(...placeholder) {
     this.#loads.begin();
     this.#views.clear();
+    this.#marks = new CompactionMarks();
     this.#streaming = undefined;
     this.#following = true;
     this.#show([], [], { earlier: false, later: false });
@@ -77,25 +82,26 @@ export class Thread {
 
   async showMessage(seq) {
     this.#following = false;
-    if (!this.find(seq)) await this.#replace({ limit: PAGE / 2, before: seq }, { limit: PAGE / 2, after: seq - 1 });
+    if (!this.find(seq))
+      await this.#replace({ limit: PAGE / 2, before: seq }, { limit: PAGE / 2, after: seq - 1 });
     const view = this.#views.get(seq);
     view?.focus({ preventScroll: true });
     if (view) reveal(view);
   }
 
-  /** Reads the newest page again, since a turn may have withdrawn messages or compacted them.
-   * `streaming` is the element of a reply in progress, to be kept last. */
-  async refresh(streaming) {
+  /** Reads the newest page again, since a turn may have withdrawn messages or compacted them. */
+  async refresh() {
     const isCurrent = this.#loads.begin();
     const [page, summaries] = this.isAtEnd ? await this.#load({ limit: PAGE }) : [];
     if (!isCurrent()) return;
-    this.#streaming = streaming;
+    this.#streaming = undefined;
     if (!page) return;
-    const overlaps = page.length === PAGE && this.find(page[0].seq);
-    const kept = overlaps ? this.#messages.filter(({ seq }) => seq < page[0].seq) : [];
+    const full = page.length === PAGE;
+    const kept = full && this.find(page[0].seq) ? this.#before(page[0].seq) : [];
     const all = [...kept, ...page];
     const messages = this.#following ? all.slice(-MOST_SHOWN) : all;
-    const earlier = overlaps ? !this.#earlier.hidden || messages.length < all.length : page.length === PAGE;
+    const earlier = kept.length ? !this.#earlier.hidden || messages.length < all.length : full;
+    this.#marks.keepOnly(summaries, page[0]?.seq ?? 0);
     this.#show(messages, summaries, { earlier, later: false });
   }
 
@@ -103,15 +109,23 @@ export class Thread {
   begin(question, streaming) {
     this.#streaming = streaming;
     if (!this.isAtEnd) return;
-    const before = this.#messages.filter(({ seq }) => seq < question.seq);
-    this.#show([...before, question], [], { earlier: !this.#earlier.hidden, later: false });
+    this.#loads.begin();
+    const more = { earlier: !this.#earlier.hidden, later: false };
+    this.#show([...this.#before(question.seq), question], [], more);
+  }
+
+  #before(seq) {
+    return this.#messages.filter((message) => message.seq < seq);
   }
 
   async #load(page) {
     const messages = await api.history(this.chat.id, page);
     if (!messages.length) return [messages, []];
-    const through = (page.before ?? messages.at(-1).seq + 1) - 1;
-    return [messages, await api.summaries(this.chat.id, page.after ?? messages[0].seq - 1, through)];
+    const through = page.after === undefined ? page.before : messages.at(-1).seq;
+    return [
+      messages,
+      await api.summaries(this.chat.id, page.after ?? messages[0].seq - 1, through),
+    ];
   }
 
   async #replace(older, newer) {
@@ -146,33 +160,22 @@ export class Thread {
     const viewOf = (message) => this.#views.get(message.seq) ?? messageView(message, this.chat);
     this.#messages = messages;
     this.#views = new Map(messages.map((message) => [message.seq, viewOf(message)]));
-    this.#mark(summaries);
-    [this.#earlier.hidden, this.#later.hidden] = [!more.earlier, !more.later];
+    this.#marks.add(summaries, this.chat.floor);
+    this.#earlier.hidden = !more.earlier;
+    this.#later.hidden = !more.later;
     this.#placeholder.hidden ||= messages.length > 0;
-    arrange(this.#list, [...this.#inOrder(), ...(this.#streaming && !more.later ? [this.#streaming] : [])]);
-    const views = [...this.#views.values()];
-    if (views.length && !views.some((view) => view.tabIndex === 0)) views.at(-1).tabIndex = 0;
+    const streaming = this.#streaming && !more.later ? [this.#streaming] : [];
+    arrange(this.#list, [...this.#marks.among(this.#views, !more.later), ...streaming]);
+    this.#offerTabStop();
     if (anchor) this.element.scrollTop += anchor.getBoundingClientRect().top - anchorTop;
     this.#scrolledTo = this.element.scrollTop;
     this.#keepUp();
   }
 
-  #mark(summaries) {
-    const [first, last] = [this.#messages[0]?.seq, this.#messages.at(-1)?.seq];
-    for (const compaction of [...summaries, { through: this.chat.floor }]) {
-      const known = this.#marks.get(compaction.through);
-      if (known && (known.seq || !compaction.seq)) continue;
-      this.#marks.set(compaction.through, { ...compaction, view: compactionView(compaction) });
-    }
-    for (const [through, { seq }] of this.#marks) {
-      const inSight = through >= first && (through <= last || this.isAtEnd);
-      if (!inSight || !(seq || through === this.chat.floor)) this.#marks.delete(through);
-    }
-  }
-
-  #inOrder() {
-    const marks = [...this.#marks].map(([through, { view }]) => [through + 0.5, view]);
-    return [...this.#views, ...marks].sort(([a], [b]) => a - b).map(([, view]) => view);
+  #offerTabStop() {
+    const views = [...this.#views.values()];
+    const stop = views.find((view) => view.contains(document.activeElement)) ?? views.at(-1);
+    for (const view of views) view.tabIndex = view === stop ? 0 : -1;
   }
 
   // Only a move upwards lets go of the end: text that grows also leaves the reader short of it.
@@ -190,13 +193,4 @@ export class Thread {
     const fits = this.element.scrollHeight <= this.element.clientHeight;
     this.toEnd.hidden = this.isAtEnd && (this.#following || fits);
   }
-}
-
-/** Leaves in place the elements that stay, and with them the focus and any selection. */
-function arrange(parent, elements) {
-  const staying = new Set(elements);
-  for (const child of [...parent.children]) if (!staying.has(child)) child.remove();
-  elements.forEach((element, at) => {
-    if (parent.children[at] !== element) parent.insertBefore(element, parent.children[at] ?? null);
-  });
 }

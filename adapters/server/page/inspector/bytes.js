@@ -34,14 +34,24 @@ export function bytesView({ audit, bytes, computed }, url) {
   const onchange = ({ target }) => fill(body, target.checked ? indented(text) : text);
   const digest = (label, value) => value && [h("dt", {}, label), h("dd", {}, h("code", {}, value))];
   return [
-    h("dl.digests", {}, digest(words.recordedDigest, audit.sha256), digest(words.computedDigest, computed)),
+    h(
+      "dl.digests",
+      {},
+      digest(words.recordedDigest, audit.sha256),
+      digest(words.computedDigest, computed),
+    ),
     h(
       "div.verdict",
       {},
       h("span.muted", {}, words.bytes(bytes.byteLength)),
       h("label.check", {}, h("input", { type: "checkbox", onchange }), words.indent),
       copyButton(text),
-      h("a.button", { href: url, download: `request-${audit.n}.json` }, icon("download"), words.download),
+      h(
+        "a.button",
+        { href: url, download: `request-${audit.n}.json` },
+        icon("download"),
+        words.download,
+      ),
     ),
     body,
   ];

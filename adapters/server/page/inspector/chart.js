@@ -30,7 +30,9 @@ export class Chart {
    * moved on to `wanted`. */
   show(requests, current, total, wanted) {
     const largest = Math.max(...requests.map(({ tokens }) => tokens));
-    const budgets = requests.map(({ budget }) => budget).filter((b) => b <= FARTHEST_BUDGET * largest);
+    const budgets = requests
+      .map(({ budget }) => budget)
+      .filter((b) => b <= FARTHEST_BUDGET * largest);
     const top = Math.max(1, largest, ...budgets);
     const slots = requests.map((request, at) =>
       this.#slot(request, top, request.n === current, (at + 0.5) / requests.length),
@@ -81,7 +83,11 @@ function legend(requests, hasBudget) {
     budget: hasBudget,
   };
   const keys = Object.keys(shown).filter((name) => shown[name]);
-  return h("ul.legend.bare", {}, keys.map((name) => h(`li.key.${name}`, {}, words.chartKey[name])));
+  return h(
+    "ul.legend.bare",
+    {},
+    keys.map((name) => h(`li.key.${name}`, {}, words.chartKey[name])),
+  );
 }
 
 function describe(request) {

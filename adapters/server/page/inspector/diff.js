@@ -3,10 +3,14 @@
 import { h, spoken } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { words } from "../strings/index.js";
+import { cut } from "./parts.js";
 import { sectionView } from "./request.js";
 
-export function diffView(diff, linkTo) {
-  const { previous, shared, shared_tokens, removed, added, changed_settings } = diff;
+export function diffView({ audit, diff }, linkTo) {
+  const { previous, shared, shared_tokens, changed_settings } = diff;
+  const [removed, added] = [diff.removed, diff.added].map((side) =>
+    side.map((section) => cut(section, audit)),
+  );
   if (!previous) return [h("p.aside", {}, words.firstRequest), changes("added", added)];
   return [
     h(
@@ -31,7 +35,14 @@ function changes(kind, sections) {
   return h(
     `section.changes.${kind}`,
     {},
-    h("h3", {}, sign, words.change[kind], spoken(": "), h("span", {}, words.size(sections.length, tokens))),
+    h(
+      "h3",
+      {},
+      sign,
+      words.change[kind],
+      spoken(": "),
+      h("span", {}, words.size(sections.length, tokens)),
+    ),
     h("ol.sections.bare", {}, sections.map(sectionView)),
   );
 }

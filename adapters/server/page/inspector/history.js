@@ -10,7 +10,7 @@ import { ribbon } from "./ribbon.js";
 import { row } from "./row.js";
 
 export const PAGE = 100;
-const LONGEST_UNFOLDED = 8;
+const LONGEST_UNFOLDED = 5;
 
 export class History {
   #messages = new Map();
@@ -61,7 +61,10 @@ export class History {
     const jump = (seq) => this.#jump(seq).catch(report);
     fill(this.#overview, ribbon(this.audit, messages, this.#joined, jump), this.#legend(messages));
     const shown = messages.filter(({ fate }) => !this.#only || groupOf(fate) === this.#only);
-    fill(this.#list, this.#runs(shown).map((run) => this.#runView(run)));
+    fill(
+      this.#list,
+      this.#runs(shown).map((run) => this.#runView(run)),
+    );
     const stops = [...this.#list.querySelectorAll("summary, .gap button")];
     for (const stop of stops) stop.tabIndex = stop === stops.at(-1) ? 0 : -1;
   }
@@ -114,7 +117,11 @@ export class History {
     const open = this.#only || wasSent(fate) || run.some((m) => this.#unfolded.has(m.seq));
     if (!open && run.length > LONGEST_UNFOLDED) {
       const label = words.moreMessages(middle.length, groupOf(fate));
-      rows.splice(2, middle.length, gap(label, () => this.#show(middle[0].seq), groupOf(fate)));
+      rows.splice(
+        2,
+        middle.length,
+        gap(label, () => this.#show(middle[0].seq), groupOf(fate)),
+      );
     }
     const load = () => this.#loadBefore(seq).catch(report);
     return [!this.#joined.has(seq) && gap(words.loadEarlier, load), rows];

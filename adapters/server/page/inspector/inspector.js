@@ -65,7 +65,7 @@ export class Inspector {
     const isCurrent = this.#visits.current();
     this.#loading = true;
     this.element.ariaBusy = "true";
-    for (let loaded; isCurrent() && loaded !== this.#wanted; ) {
+    for (let loaded; isCurrent() && loaded !== this.#wanted;) {
       loaded = this.#wanted;
       const found = await this.#load(loaded).catch(report);
       if (found && isCurrent()) this.#show(found);
@@ -88,22 +88,30 @@ export class Inspector {
   }
 
   #show(found) {
-    const { audit, diff, stretch } = found;
+    const { audit, stretch } = found;
     const { id, requests: total } = this.#conversation;
     const sections = withParts(audit);
     if (!this.element.contains(this.#historyPane)) fill(this.element, this.#cards);
     settle(link(id, "request", audit.n));
     this.#stretch = stretch;
-    this.#facts.show(found, stretch.find(({ n }) => n === audit.n), total);
+    this.#facts.show(
+      found,
+      stretch.find(({ n }) => n === audit.n),
+      total,
+    );
     this.#chart.show(stretch, audit.n, total, this.#wanted);
     this.#tabs.show({
       request: () => requestView(sections),
-      diff: () => diffView(diff, (n) => link(id, "request", n)),
+      diff: () => diffView(found, (n) => link(id, "request", n)),
       bytes: () => bytesView(found, api.rawAddress(id, audit.n)),
     });
-    this.#showHistory(audit, sections.flatMap(({ parts }) => parts));
+    this.#showHistory(
+      audit,
+      sections.flatMap(({ parts }) => parts),
+    );
     // What is new in a request is at its end.
-    if (this.#tabs.selected === "request") this.#tabs.panel.scrollTop = this.#tabs.panel.scrollHeight;
+    if (this.#tabs.selected === "request")
+      this.#tabs.panel.scrollTop = this.#tabs.panel.scrollHeight;
   }
 
   #showHistory(audit, parts) {
@@ -113,7 +121,12 @@ export class Inspector {
       chatLink: (seq) => link(id, "message", seq),
       onfind: (message) => this.#find(message, history.messages, parts),
     });
-    const header = h("header", {}, h("h2", {}, words.fullHistory), h("p.one-line", {}, words.historyHelp));
+    const header = h(
+      "header",
+      {},
+      h("h2", {}, words.fullHistory),
+      h("p.one-line", {}, words.historyHelp),
+    );
     const hadFocus = this.#historyPane.contains(document.activeElement);
     fill(this.#historyPane, header, history.elements);
     history.scrollToEnd();
@@ -121,7 +134,8 @@ export class Inspector {
   }
 
   #find(message, messages, parts) {
-    const isTwin = ({ seq, text, fate }) => seq > message.seq && text === message.text && wasSent(fate);
+    const isTwin = ({ seq, text, fate }) =>
+      seq > message.seq && text === message.text && wasSent(fate);
     const part = partCarrying(message, parts, messages.filter(isTwin).length);
     if (!part) return notify(words.notFoundInRequest);
     if (this.#tabs.selected !== "request") this.#tabs.select("request");

@@ -11,35 +11,31 @@ export const KINDS = [
 
 /** The audit's sections, each with `parts` of `{ kind, text, tokens }` that add up to it. */
 export function withParts(audit) {
-  const blocks = recordedBlocks(audit);
-  const question = audit.account.find(({ seq }) => seq === audit.question)?.text;
+  const isQuestion = ({ role, fate }) => role === "user" && fate === "verbatim";
+  const question = audit.purpose === "reply" && audit.account.findLast(isQuestion)?.text;
   const asked = audit.sections.findLastIndex(
     ({ role, text }) => role === "user" && question && text.includes(question),
   );
-  return audit.sections.map((section, index) => {
-    const own = ["system", "tools"].includes(section.role) ? section.role : "history";
-    const parts =
-      section.role === "user"
-        ? split(section.text, index === asked ? "question" : own, blocks)
-        : [{ kind: own, text: section.text }];
-    return { ...section, parts: shareTokens(parts, section.tokens) };
-  });
+  return audit.sections.map((section, at) =>
+    cut(section, audit, at === asked ? "question" : "history"),
+  );
 }
 
-// Anyone can type our tags. A block is coloured only if the record says that there is one, and
-// never if it stands in a message's own text.
-function recordedBlocks(audit) {
-  const fates = new Set([...audit.ranges, ...audit.account].map(({ fate }) => fate));
-  const kinds = new Set([...fates].map((fate) => PART_OF_FATE[fate])).add("passages");
-  if (audit.summary) kinds.add("summary");
-  return (kind, text) => kinds.has(kind) && !audit.account.some((m) => m.text.includes(text));
+/** One section with its `parts`. What is in no block of ours is of the `kind` given. */
+export function cut(section, audit, kind = "history") {
+  const { role, text, tokens } = section;
+  // Anyone can type our tags. A block that stands in a message's own text is only text.
+  const isOurs = (block) => !audit.account.some((message) => message.text.includes(block));
+  const whole = { kind: role === "system" || role === "tools" ? role : kind, text };
+  const parts = role === "user" ? split(text, kind, isOurs) : [whole];
+  return { ...section, parts: shareTokens(parts, tokens) };
 }
 
-function split(text, kind, isRecorded) {
+function split(text, kind, isOurs) {
   const parts = [];
   let start = 0;
   for (const { 0: block, 1: tag, index } of text.matchAll(BLOCK)) {
-    if (!isRecorded(tag, block)) continue;
+    if (!isOurs(block)) continue;
     parts.push({ kind, text: text.slice(start, index).trim() }, { kind: tag, text: block });
     start = index + block.length;
   }

@@ -32,7 +32,7 @@ function breakdown(parts) {
   );
 }
 
-export function sectionView({ role, tokens, text, parts = [{ kind: "history", text }] }) {
+export function sectionView({ role, tokens, parts }) {
   return h(
     "li.section",
     {},

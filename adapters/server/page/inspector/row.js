@@ -33,7 +33,12 @@ function explanation(message, chatLink, onfind) {
     "div.explanation",
     {},
     h("p.plain", { dir: "auto" }, readable(message)),
-    h("p.why", {}, words.fate[fate] ?? fate, reason && ` ${words.recallReason(reason)}`),
+    h(
+      "p.why",
+      {},
+      words.fate[fate] ?? fate,
+      fate === "recalled" && ` ${words.recallReason(reason)}`,
+    ),
     h(
       "div.more",
       {},

@@ -54,3 +54,12 @@ export function arrowThrough(list, items, [back, forward] = ["ArrowUp", "ArrowDo
     for (const item of list.querySelectorAll(items)) item.tabIndex = item === focused ? 0 : -1;
   });
 }
+
+/** Leaves in place the elements that stay, and with them the focus and any selection. */
+export function arrange(parent, elements) {
+  const staying = new Set(elements);
+  for (const child of [...parent.children]) if (!staying.has(child)) child.remove();
+  elements.forEach((element, at) => {
+    if (parent.children[at] !== element) parent.insertBefore(element, parent.children[at] ?? null);
+  });
+}

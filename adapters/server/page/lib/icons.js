@@ -44,4 +44,8 @@ export function icon(name) {
 }
 
 export const iconButton = (name, label, onclick) =>
-  h("button.quiet.square", { type: "button", "aria-label": label, title: label, onclick }, icon(name));
+  h(
+    "button.quiet.square",
+    { type: "button", "aria-label": label, title: label, onclick },
+    icon(name),
+  );

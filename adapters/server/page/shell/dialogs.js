@@ -10,7 +10,8 @@ export function ask({ title, body, action, dangerous = false }) {
     { type: "button", autofocus: dangerous || !action, onclick: () => dialog.close() },
     action ? words.cancel : words.close,
   );
-  const confirm = action && h(`button.${dangerous ? "danger" : "primary"}`, { value: "yes" }, action);
+  const confirm =
+    action && h(`button.${dangerous ? "danger" : "primary"}`, { value: "yes" }, action);
   const dialog = h(
     "dialog",
     { "aria-labelledby": "dialog-title" },

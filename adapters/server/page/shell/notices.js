@@ -17,7 +17,12 @@ export function announce(text) {
 
 export function notify(text, kind = "news") {
   const close = () => notice.remove();
-  const notice = h(`div.notice.${kind}`, {}, h("p", {}, text), iconButton("close", words.close, close));
+  const notice = h(
+    `div.notice.${kind}`,
+    {},
+    h("p", {}, text),
+    iconButton("close", words.close, close),
+  );
   notices.replaceChildren(notice);
   if (kind === "news") setTimeout(close, SHOWN_MS);
 }

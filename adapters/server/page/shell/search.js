@@ -15,7 +15,12 @@ const MOST_HITS = 30;
 export class Search {
   #searches = new Latest();
   #timer;
-  input = h("input", { type: "search", placeholder: words.search, "aria-label": words.search, maxlength: 200 });
+  input = h("input", {
+    type: "search",
+    placeholder: words.search,
+    "aria-label": words.search,
+    maxlength: 200,
+  });
   box = h("div.search", { role: "search" }, icon("search"), this.input);
   results = h("nav.listing", { hidden: true, "aria-label": words.results });
 
@@ -42,10 +47,16 @@ export class Search {
     if (!hits || !isCurrent()) return;
     [this.results.hidden, this.sessions.element.hidden] = [!query, Boolean(query)];
     if (!query) return;
-    const titled = this.sessions.loaded.filter(({ title }) => title.toLowerCase().includes(query.toLowerCase()));
+    const titled = this.sessions.loaded.filter(({ title }) =>
+      title.toLowerCase().includes(query.toLowerCase()),
+    );
     const items = [
-      ...titled.map(({ id, title, updated }) => result(link(id), marked(title, query), shortTime(updated))),
-      ...hits.map(({ id, seq, title, snippet }) => result(link(id, "message", seq), title, marked(snippet, query))),
+      ...titled.map(({ id, title, updated }) =>
+        result(link(id), marked(title, query), shortTime(updated)),
+      ),
+      ...hits.map(({ id, seq, title, snippet }) =>
+        result(link(id, "message", seq), title, marked(snippet, query)),
+      ),
     ];
     fill(this.results, items.length ? h("ul.bare", {}, items) : h("p", {}, words.resultCount(0)));
     announce(words.resultCount(items.length));

@@ -17,8 +17,18 @@ export class Sessions {
   #loads = new Latest();
   #list = h("ul.bare");
   #none = h("p", { hidden: true }, words.noConversations);
-  #more = h("button.quiet", { hidden: true, onclick: () => this.#loadMore().catch(report) }, words.more);
-  element = h("nav.listing", { "aria-label": words.conversations }, this.#list, this.#none, this.#more);
+  #more = h(
+    "button.quiet",
+    { hidden: true, onclick: () => this.#loadMore().catch(report) },
+    words.more,
+  );
+  element = h(
+    "nav.listing",
+    { "aria-label": words.conversations },
+    this.#list,
+    this.#none,
+    this.#more,
+  );
 
   constructor(handlers) {
     this.handlers = handlers;
@@ -48,7 +58,10 @@ export class Sessions {
   #show(sessions, hasMore) {
     const focused = this.#list.querySelector("li:focus-within a")?.dataset.id;
     this.loaded = sessions;
-    fill(this.#list, sessions.map((session) => this.#item(session)));
+    fill(
+      this.#list,
+      sessions.map((session) => this.#item(session)),
+    );
     [this.#none.hidden, this.#more.hidden] = [sessions.length > 0, !hasMore];
     this.setActive(this.#active);
     if (focused) this.#list.querySelector(`[data-id="${CSS.escape(focused)}"]`)?.focus();
@@ -56,7 +69,12 @@ export class Sessions {
 
   #item(session) {
     const { id, title, messages, created, updated, ended, damage } = session;
-    const facts = [shortTime(updated), words.messages(messages), ended && words.endedShort, damage && words.damaged];
+    const facts = [
+      shortTime(updated),
+      words.messages(messages),
+      ended && words.endedShort,
+      damage && words.damaged,
+    ];
     const times = words.sessionTimes(fullTime(created), fullTime(updated));
     return h(
       "li.session",

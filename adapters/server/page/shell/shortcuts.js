@@ -54,7 +54,11 @@ export function showShortcuts() {
   ]);
   const rows = [...commands, ...Object.entries(LOCAL_KEYS)].map(([name, keys]) => [
     h("dt", {}, words.shortcut[name]),
-    h("dd", {}, keys.map((key) => h("kbd", {}, key))),
+    h(
+      "dd",
+      {},
+      keys.map((key) => h("kbd", {}, key)),
+    ),
   ]);
   ask({ title: words.shortcuts, body: h("dl.shortcuts", {}, rows) });
 }

@@ -10,10 +10,20 @@ import { showShortcuts } from "./shortcuts.js";
 import { switchTheme } from "./theme.js";
 
 export const brand = (...more) =>
-  h("div.brand", {}, h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "turnlog", more);
+  h(
+    "div.brand",
+    {},
+    h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }),
+    "turnlog",
+    more,
+  );
 
 export const languageButton = () =>
-  h("button.quiet", { type: "button", lang: words.otherLanguage.tag, onclick: switchLanguage }, words.otherLanguage.name);
+  h(
+    "button.quiet",
+    { type: "button", lang: words.otherLanguage.tag, onclick: switchLanguage },
+    words.otherLanguage.name,
+  );
 
 export function sidebar(sessions, search, onclose) {
   const signOut = () => api.signOut().then(() => location.reload(), report);

@@ -8,7 +8,12 @@ import { brand, languageButton } from "./sidebar.js";
 const FITS_IN_A_HEADER = /^[ -~]+$/;
 
 export function signInView() {
-  const token = h("input", { type: "password", required: true, autofocus: true, autocomplete: "off" });
+  const token = h("input", {
+    type: "password",
+    required: true,
+    autofocus: true,
+    autocomplete: "off",
+  });
   const problem = h("p", { role: "alert" });
   const onsubmit = (event) => {
     event.preventDefault();

@@ -81,7 +81,8 @@ export default {
 
   // The chat
   welcome: "Start a conversation",
-  welcomeOperator: "Every turn is recorded. From any reply, you can open exactly what the model saw.",
+  welcomeOperator:
+    "Every turn is recorded. From any reply, you can open exactly what the model saw.",
   welcomeUser: "Write a message below to begin.",
   history: "History",
   loadEarlier: "Show earlier messages",
@@ -96,7 +97,8 @@ export default {
   stillReplying: "A reply is still being written. Wait for it, or stop it.",
   reconnecting: "The connection dropped. Reconnecting…",
   noModel: "No model is set, so you can read but not send.",
-  noModelHelp: "To chat, set TURNLOG_MODEL and your provider's key, or start the server with a model:",
+  noModelHelp:
+    "To chat, set TURNLOG_MODEL and your provider's key, or start the server with a model:",
   noModelHelpForUser: "Ask whoever runs this server to set one.",
   ended: "This conversation has ended.",
   endedHelp: "It stays readable. Start a new one to go on.",
@@ -134,7 +136,8 @@ export default {
   // The inspector
   whatTheModelSaw: "What the model saw",
   noRequests: "No requests are recorded",
-  noRequestsHelp: "These messages were added or imported with no model call. The next reply will show here.",
+  noRequestsHelp:
+    "These messages were added or imported with no model call. The next reply will show here.",
   request: "Request",
   requestNumber: (number) => `Request ${n(number)}`,
   requestOf: (number, total) => `Request ${n(number)} of ${n(total)}`,
@@ -194,6 +197,7 @@ export default {
     other_member: "Left out: it belongs to another member.",
     unpaired: "Left out: a result with no open call before it.",
     not_needed: "Left out: this request had no use for it.",
+    not_resent: "Left out: the client did not send it.",
     withdrawn: "Left out: retracted, edited or regenerated.",
     rejected: "Left out: blocked by moderation.",
     erased: "Erased by a purge.",
@@ -204,7 +208,8 @@ export default {
   moreMessages: (messages, group) =>
     `Show ${n(messages)} more ${group === "summarized" ? "summarised" : "left-out"} messages`,
   findInRequest: "Find in the request",
-  notFoundInRequest: "Its text could not be matched to one part of the request. See the exact bytes.",
+  notFoundInRequest:
+    "Its text could not be matched to one part of the request. See the exact bytes.",
   showInChat: "Show in the chat",
   tab: { request: "Request", diff: "Diff", bytes: "Exact bytes" },
   tokensPerPart: "Tokens per part",

@@ -192,6 +192,7 @@ export default {
     other_member: "未发送：属于另一位成员。",
     unpaired: "未发送：这条结果之前没有对应的调用。",
     not_needed: "未发送：这个请求用不到它。",
+    not_resent: "未发送：客户端没有发送它。",
     withdrawn: "未发送：已被撤回、编辑或重新生成。",
     rejected: "未发送：被审核拦截。",
     erased: "内容已被清除。",
