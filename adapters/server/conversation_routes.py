@@ -119,7 +119,7 @@ def _check_operator_fields(caller: Caller, **fields: object) -> None:
 
 def _detail(chat: turnlog.Conversation, caller: Caller) -> dict[str, Any]:
     detail = {name: getattr(chat, name) for name in ("id", "title", "user", "seq", "ended", "pins")}
-    detail |= {"messages": chat.message_count, "turn": running_turn(chat), **_context_size(chat)}
+    detail |= {"messages": chat.message_count, "turn": running_turn(chat), **_context_figures(chat)}
     if caller.is_operator:
         detail |= {"system": chat.system, "metadata": chat.metadata, "requests": 0}
         with suppress(turnlog.NotFound):
@@ -127,9 +127,10 @@ def _detail(chat: turnlog.Conversation, caller: Caller) -> dict[str, Any]:
     return detail
 
 
-def _context_size(chat: turnlog.Conversation) -> dict[str, int]:
+def _context_figures(chat: turnlog.Conversation) -> dict[str, int]:
     try:
         context = chat.context()
     except turnlog.OverBudget as over:
-        return {"tokens": over.needed, "budget": over.budget}
-    return {"tokens": context.tokens, "budget": context.budget}
+        return {"tokens": over.needed, "budget": over.budget, "floor": 0}
+    floor = max((last for _, last, fate in context.account if fate == "truncated"), default=0)
+    return {"tokens": context.tokens, "budget": context.budget, "floor": floor}

@@ -88,6 +88,8 @@ def _type(schema: Spec) -> str:
         return " or ".join(map(_type, choices))
     if values := schema.get("enum"):
         return ", ".join(f"<code>{escape(str(value))}</code>" for value in values)
+    if "event" in schema.get("properties", ()):
+        return f"events: {_type(schema['properties']['event'])}"
     named = f"list of {_type(schema['items'])}" if "items" in schema else schema.get("type", "")
     default = schema.get("default")
     return f"{named} <small>default {escape(str(default).lower())}</small>" if default else named

@@ -54,6 +54,8 @@ class Conversation(_Schema):
     """The size of the context now."""
     budget: int
     """0 if there is none."""
+    floor: int
+    """The seq through which the context drops history with no summary, or 0."""
     system: str | None = None
     """Operator only, as are `metadata` and `requests`."""
     metadata: dict[str, Any] | None = None
@@ -92,6 +94,29 @@ class Message(_Schema):
     latency_ms: int | None = None
     member: str | None = None
     metadata: dict[str, Any] | None = None
+
+
+class TurnEvent(_Schema):
+    """A stream begins with `answer_begin`, and ends with one of the last five events."""
+
+    id: str
+    """Send it as `Last-Event-ID` to resume, on any server."""
+    event: Literal[
+        "answer_begin",
+        "answer_chunk",
+        "reasoning",
+        "citation",
+        "tool_call",
+        "tool_result",
+        "notice",
+        "answer_complete",
+        "interrupted",
+        "timeout",
+        "rejected",
+        "error",
+    ]
+    data: str
+    """JSON. In an ending, it is the reply, as a `Message`."""
 
 
 class Summary(_Schema):

@@ -24,7 +24,7 @@ router = APIRouter(tags=["Turns"])
 
 _SECONDS_TO_SEND = 60
 _SECONDS_FOR_AN_ENDING = 3
-_EVENTS = {"text/event-stream": {"schema": {"type": "string"}}}
+_EVENTS = {"text/event-stream": {"schema": schemas.TurnEvent.model_json_schema()}}
 _STREAMED: dict[int | str, dict[str, Any]] = {
     200: {"description": "The turn's events, or its reply.", "content": _EVENTS},
     204: {"description": "`Last-Event-ID` was the turn's ending."},
