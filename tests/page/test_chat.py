@@ -5,6 +5,7 @@ import turnlog
 from tests.page.browsing import exchanges, expect
 from tests.provider import HANG, calls, refuses, says
 from tests.server.serving import TOKEN
+from turnlog.adapters.moderators import WordListModerator
 from turnlog.adapters.server import Limits, create_app
 
 HTML = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>bold</b>'
@@ -146,6 +147,19 @@ def test_a_failed_reply_says_why_and_can_be_regenerated(visit, provider):
 
     expect(tab.reply_texts).to_have_text(["Better now."])
     expect(tab.messages).to_have_count(2)
+
+
+def test_a_suggestion_is_sent_and_a_blocked_reply_is_not_shown(visit, provider, opened):
+    moderator = WordListModerator(["password"])
+    log = opened(model=provider.model(), moderator=moderator, suggester=lambda _: ["Tell me more"])
+    provider.will("Hello.", "The password is 1234.")
+    tab = visit(log=log)
+    tab.ask("Hello")
+
+    tab.button("Tell me more").click()
+
+    expect(tab.page.locator("article.rejected")).to_contain_text("Rejected by moderation")
+    expect(tab.page.locator("main")).not_to_contain_text("1234")
 
 
 def test_an_edit_asks_before_it_withdraws_later_questions(visit, provider, chat):

@@ -25,6 +25,8 @@ def test_100_000_messages_open_with_one_page_in_the_chat_and_the_inspector(visit
         .filter(({ name }) => name.includes("/api/"))
         .reduce((sum, { decodedBodySize }) => sum + decodedBodySize, 0)"""
     assert tab.page.evaluate(received) < MOST_BYTES
+    tab.button("Left out …").click()
+    expect(tab.rows("left-out").last).to_be_in_viewport()
     tab.page.locator(".ribbon").click()
     expect(tab.page.locator(".row:focus-within")).to_contain_text(re.compile(r"line 2[45]\d{3}"))
 
@@ -47,7 +49,11 @@ def test_scrolling_loads_pages_keeps_its_place_and_drops_the_far_end(visit, chat
 def test_an_old_message_opens_in_place_and_sending_returns_to_the_end(visit, chat):
     old = chat.extend(exchanges(250))[200]
     tab = visit(f"#/c/chat/message/{old.seq}")
-    expect(tab.page.get_by_text(old.text, exact=True)).to_be_in_viewport()
+    found = tab.messages.get_by_text(old.text, exact=True)
+    expect(found).to_be_in_viewport()
+    tab.link("Inspector").click()
+    tab.link("Chat").click()
+    expect(found).to_be_in_viewport()
 
     tab.ask("Back to now")
 

@@ -6,8 +6,8 @@ import { words } from "../strings/index.js";
 
 const SAFE_LINK = /^(https?:\/\/|mailto:)/i;
 const PLAIN_TAGS = new Set("p em strong s code blockquote ul li hr br thead tbody tr".split(" "));
-// The page's own headings come first in the outline.
-const HEADINGS = { h1: "h3", h2: "h4", h3: "h5", h4: "h6", h5: "h6", h6: "h6" };
+// The page's one h1 is the conversation's title.
+const HEADINGS = { h1: "h2", h2: "h2", h3: "h3", h4: "h4", h5: "h5", h6: "h6" };
 
 export function markdownNode(node) {
   if (typeof node === "string") return document.createTextNode(node);

@@ -5,7 +5,7 @@ import { arrowThrough, fill, h, reveal } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { report } from "../shell/notices.js";
 import { words } from "../strings/index.js";
-import { GROUPS, groupOf, wasSent } from "./fates.js";
+import { GROUPS, flattened, groupOf, wasSent } from "./fates.js";
 import { ribbon } from "./ribbon.js";
 import { row } from "./row.js";
 
@@ -24,9 +24,10 @@ export class History {
 
   /** `loadBefore(seq)` gives a page of the account. `chatLink` and `onfind` are for the rows. */
   constructor(audit, options) {
-    this.audit = audit;
+    this.ranges = flattened(audit.ranges);
     this.options = options;
     this.elements = [this.#overview, this.#scroller];
+    this.#list.style.setProperty("--digits", String(audit.seq).length);
     arrowThrough(this.#list, "summary, .gap button");
     this.#add(audit.reached_back);
     this.#addPage(audit.account);
@@ -59,7 +60,9 @@ export class History {
   #draw() {
     const messages = this.messages;
     const jump = (seq) => this.#jump(seq).catch(report);
-    fill(this.#overview, ribbon(this.audit, messages, this.#joined, jump), this.#legend(messages));
+    const keys = GROUPS.map((group) => this.#key(group, messages));
+    const legend = h("div.legend", { role: "group", "aria-label": words.showOnly }, keys);
+    fill(this.#overview, ribbon(this.ranges, messages, this.#joined, jump), legend);
     const shown = messages.filter(({ fate }) => !this.#only || groupOf(fate) === this.#only);
     fill(
       this.#list,
@@ -69,33 +72,32 @@ export class History {
     for (const stop of stops) stop.tabIndex = stop === stops.at(-1) ? 0 : -1;
   }
 
-  #legend(messages) {
-    const whole = messages.every(({ seq }) => this.#joined.has(seq));
-    const key = (group) => {
-      const count = messages.filter(({ fate }) => groupOf(fate) === group).length;
-      const more = !whole && this.#mayHaveMore(group, messages);
-      const onclick = () => {
-        this.#only = this.#only === group ? undefined : group;
-        this.#draw();
-        this.#overview.querySelector(`.key[data-fate="${group}"]`).focus();
-      };
-      const pressed = String(this.#only === group);
-      return h(
-        "button.key",
-        { "data-fate": group, "aria-pressed": pressed, disabled: !count, onclick },
-        `${words.group[group]} `,
-        h("b", {}, number(count), more && "+"),
-      );
+  #key(group, messages) {
+    const count = messages.filter(({ fate }) => groupOf(fate) === group).length;
+    const unloaded = this.#unloadedRange(group, messages);
+    const filter = () => {
+      this.#only = this.#only === group ? undefined : group;
+      this.#draw();
+      this.#overview.querySelector(`.key[data-fate="${group}"]`).focus();
     };
-    return h("div.legend", { role: "group", "aria-label": words.showOnly }, GROUPS.map(key));
+    const onclick = count ? filter : () => this.#jump(unloaded.last).catch(report);
+    const pressed = String(this.#only === group);
+    return h(
+      "button.key",
+      { "data-fate": group, "aria-pressed": pressed, disabled: !count && !unloaded, onclick },
+      `${words.group[group]} `,
+      h("b", {}, unloaded ? (count ? `${number(count)}+` : "…") : number(count)),
+    );
   }
 
-  // Recalled and quoted messages are all loaded at once. Ranges may run on into a gap.
-  #mayHaveMore(group, messages) {
-    const gapEnd = messages.findLast(({ seq }) => !this.#joined.has(seq)).seq;
-    return this.audit.ranges.some(
-      ({ first, last, fate }) => groupOf(fate) === group && first < last && first < gapEnd,
-    );
+  // Recalled and quoted messages are all loaded at once. Longer ranges may run on into a gap.
+  #unloadedRange(group, messages) {
+    const gaps = messages
+      .map(({ seq }, at) => ({ after: messages[at - 1]?.seq ?? 0, before: seq }))
+      .filter(({ before }) => !this.#joined.has(before));
+    const inAGap = ({ first, last }) =>
+      first < last && gaps.some(({ after, before }) => first < before && last > after);
+    return this.ranges.findLast((range) => groupOf(range.fate) === group && inAGap(range));
   }
 
   /** Neighbours that share a fate, with no gap between them. */

@@ -18,6 +18,8 @@ import { partCarrying, withParts } from "./parts.js";
 import { requestView } from "./request.js";
 import { loadStretch } from "./stretch.js";
 
+const LOOK_BACK = 8;
+
 export class Inspector {
   element = h("div.inspector");
   #visits = new Latest();
@@ -40,14 +42,14 @@ export class Inspector {
     ),
   ];
 
-  /** Request `number`, the one behind reply `number`, or the last, as the route says. */
+  /** Request `number`, the one behind reply `number`, or the last reply's, as the route says. */
   async open(conversation, { place, number }) {
     const isCurrent = this.#visits.begin();
     if (conversation.id !== this.#conversation?.id) fill(this.element);
     [this.#conversation, this.#stretch, this.#loading] = [conversation, [], false];
     if (!conversation.requests) return fill(this.element, nothingRecorded());
-    const n = place === "reply" ? (await api.auditReply(conversation.id, number)).n : number;
-    if (isCurrent()) await this.#turnTo(n ?? conversation.requests);
+    const n = await requestAt(conversation, place, number);
+    if (isCurrent()) await this.#turnTo(n);
   }
 
   close() {
@@ -142,6 +144,13 @@ export class Inspector {
     part.element.focus({ preventScroll: true });
     reveal(part.element, "nearest");
   }
+}
+
+async function requestAt({ id, requests: total }, place, number) {
+  if (number) return place === "reply" ? (await api.auditReply(id, number)).n : number;
+  // A summary may have been made since the last reply, which is what people come to see.
+  const newest = await api.requests(id, Math.max(0, total - LOOK_BACK), LOOK_BACK);
+  return newest.findLast(({ n, purpose }) => n <= total && purpose === "reply")?.n ?? total;
 }
 
 const nothingRecorded = () =>

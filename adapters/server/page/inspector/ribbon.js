@@ -6,8 +6,8 @@ import { words } from "../strings/index.js";
 import { groupOf } from "./fates.js";
 
 /** `messages` are those loaded so far, and `joined` the seqs whose predecessor is among them. */
-export function ribbon(audit, messages, joined, onpick) {
-  const end = messages.at(-1)?.seq ?? audit.seq;
+export function ribbon(ranges, messages, joined, onpick) {
+  const end = messages.at(-1)?.seq ?? 1;
   const span = (first, last, fate) =>
     h("span", {
       "data-fate": groupOf(fate),
@@ -25,7 +25,7 @@ export function ribbon(audit, messages, joined, onpick) {
   return h(
     "div.ribbon",
     { "aria-hidden": "true", title: words.ribbonHint, onclick },
-    audit.ranges.filter(({ first }) => first <= end).map((r) => span(r.first, r.last, r.fate)),
+    ranges.filter(({ first }) => first <= end).map((r) => span(r.first, r.last, r.fate)),
     messages.map(cell),
   );
 }

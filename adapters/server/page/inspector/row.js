@@ -27,18 +27,13 @@ export function row(message, { chatLink, onfind }) {
 }
 
 function explanation(message, chatLink, onfind) {
-  const { fate, reason, tokens, time } = message;
+  const { fate, recall_reason: reason, tokens, time } = message;
   const findable = wasSent(fate) || fate === "summarized";
   return h(
     "div.explanation",
     {},
     h("p.plain", { dir: "auto" }, readable(message)),
-    h(
-      "p.why",
-      {},
-      words.fate[fate] ?? fate,
-      fate === "recalled" && ` ${words.recallReason(reason)}`,
-    ),
+    h("p.why", {}, words.fate[fate] ?? fate, reason && ` ${words.recallReason(reason)}`),
     h(
       "div.more",
       {},
