@@ -17,18 +17,18 @@ _ID = re.compile(rf"[0-9]{{1,16}}(\.[0-9]{{1,16}}){{{len(_KINDS)}}}")
 
 class Cursor:
     def __init__(self, turn: int, last_event_id: str | None = None) -> None:
-        self._turn = turn
+        self.turn = turn
         self._met: Counter[str] = Counter()
         self._given: Counter[str] = Counter()
         if last_event_id:
-            of_turn, *counts = map(int, checked_event_id(last_event_id).split("."))
-            if of_turn != turn:
-                raise InvalidInput(f"that Last-Event-ID is of turn {of_turn}, not of turn {turn}")
+            if not (_ID.fullmatch(last_event_id) and last_event_id.startswith(f"{turn}.")):
+                raise InvalidInput(f"Last-Event-ID must be the id of an event of turn {turn}")
+            counts = map(int, last_event_id.split(".")[1:])
             self._given.update(dict(zip(_KINDS, counts, strict=True)))
 
     @property
     def event_id(self) -> str:
-        return ".".join(map(str, [self._turn, *(self._given[kind] for kind in _KINDS)]))
+        return ".".join(map(str, [self.turn, *(self._given[kind] for kind in _KINDS)]))
 
     @property
     def at_end(self) -> bool:
@@ -43,9 +43,3 @@ class Cursor:
             return None
         self._given[kind] = self._met[kind]
         return update._replace(text=update.text[-lacking:]) if kind == "text" else update
-
-
-def checked_event_id(event_id: str) -> str:
-    if not _ID.fullmatch(event_id):
-        raise InvalidInput("Last-Event-ID must be the id of an event of this turn")
-    return event_id

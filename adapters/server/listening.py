@@ -1,6 +1,7 @@
 """Running the app on a socket, with uvicorn."""
 
 import errno
+import gc
 import ipaddress
 import signal
 import socket
@@ -15,6 +16,7 @@ from turnlog import InvalidInput
 _USUAL_PORTS = range(8765, 8785)
 _BACKLOG = 2_048
 _SECONDS_TO_SHUT_DOWN = 10
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def is_loopback(host: str) -> bool:
@@ -59,5 +61,8 @@ def serve_on(listener: socket.socket, app: FastAPI) -> None:
     if threading.current_thread() is threading.main_thread():
         # uvicorn raises the signal again when it is done, and the caller has a log to close.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A full collection stalls every stream. Make them rare, and leave out what was imported.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

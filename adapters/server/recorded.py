@@ -8,18 +8,27 @@ from contextlib import suppress
 import anyio
 
 from turnlog import Conversation, ConversationClosed, MessageAdded, NotFound, TextPart, Update
-from turnlog.engine.events import ReplyProgressed, TurnStarted
+from turnlog.engine.events import ConversationStarted, ReplyProgressed, TurnStarted
 
 _POLL_SECONDS = 0.1
 _POLLS_BETWEEN_CHECKS = 10
 
 
 def question_of(chat: Conversation, turn: int) -> MessageAdded:
-    """Raises `NotFound`, also if the question has left the history."""
-    started = next(chat.events(max(turn - 1, 0), of=[TurnStarted]), None)
+    """Raises `NotFound`, also if any of the turn has been withdrawn from the history."""
+    events = chat.events(max(turn - 1, 0), of=[TurnStarted, MessageAdded])
+    started = next(events, None)
     if isinstance(started, TurnStarted) and started.seq == turn:
-        for question in chat.history(1, after=started.question - 1, before=started.question + 1):
-            return question
+        seqs = [started.question]
+        for event in events:
+            if not isinstance(event, MessageAdded):
+                break
+            seqs.append(event.seq)
+            if event.turn == turn:
+                break
+        shown = [chat.history(1, after=seq - 1, before=seq + 1) for seq in seqs]
+        if all(shown):
+            return shown[0][0]
     raise NotFound(f"conversation {chat.id} has no turn {turn}")
 
 
@@ -76,7 +85,7 @@ class RecordedTurn:
                 yield Update("text", event.text)
             elif isinstance(event, MessageAdded):
                 yield from self._updates_of(event)
-            elif event.type == "conversation.started":  # a fork does not inherit a running turn
+            elif isinstance(event, ConversationStarted):  # a fork does not inherit a running turn
                 yield self._cut_short("the conversation was forked during this turn")
             if self._ended:
                 return

@@ -25,18 +25,18 @@ EVENT_NAMES = {
 @dataclass(frozen=True, slots=True)
 class Stream:
     chat: Conversation
-    turn: int
+    cursor: Cursor
     updates: AsyncIterator[Update]
     caller: Caller
     markdown: bool
 
-    async def events(self, cursor: Cursor) -> AsyncIterator[bytes]:
+    async def events(self) -> AsyncIterator[bytes]:
         try:
             async for whole in self.updates:
-                update = cursor.advance(whole)
+                update = self.cursor.advance(whole)
                 if update and (data := await self._data(update)) is not None:
                     name = EVENT_NAMES.get(update.type, update.type)
-                    head = f"id: {cursor.event_id}\nevent: {name}\ndata: "
+                    head = f"id: {self.cursor.event_id}\nevent: {name}\ndata: "
                     yield head.encode() + to_json(data) + b"\n\n"
         except StoreError as error:  # with no ending, the client knows to resume
             logger.error("%s", error)
@@ -63,7 +63,7 @@ class Stream:
             case Update(type="tool_result", message=MessageAdded(parts=(ToolResult() as result,))):
                 return result_for(caller, result)
             case Update(type="begin", message=MessageAdded() as question):
-                return {"turn": self.turn, "question": message_for(caller, question)}
+                return {"turn": self.cursor.turn, "question": message_for(caller, question)}
             case Update(message=MessageAdded(role="assistant") as reply):
                 return await self._message(reply)
         return None

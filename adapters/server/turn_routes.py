@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import anyio
@@ -12,13 +13,14 @@ from starlette.background import BackgroundTask
 import turnlog
 from turnlog.adapters.server import bodies, schemas
 from turnlog.adapters.server.access import Chat, TheService, Who, require_operator, shown_message
-from turnlog.adapters.server.cursor import Cursor, checked_event_id
+from turnlog.adapters.server.cursor import Cursor
 from turnlog.adapters.server.limits import Seq
 from turnlog.adapters.server.message_routes import IdempotencyKey
 from turnlog.adapters.server.recorded import RecordedTurn, question_of, running_turn
 from turnlog.adapters.server.responses import Json
-from turnlog.adapters.server.running import TurnKey, stopping
+from turnlog.adapters.server.running import RunningTurns, TurnKey, stopping
 from turnlog.adapters.server.stream import Stream
+from turnlog.adapters.server.tokens import Caller
 
 router = APIRouter(tags=["Turns"])
 
@@ -31,44 +33,45 @@ _STREAMED: dict[int | str, dict[str, Any]] = {
 }
 
 
+@dataclass(frozen=True)
 class _Reader:
     """One request's view of a conversation's turns."""
 
-    def __init__(self, chat: turnlog.Conversation, service: TheService, caller: Who) -> None:
-        self.chat, self.caller, self._turns = chat, caller, service.turns
-        self.markdown = False
-        self.last_event_id: str | None = None
+    chat: turnlog.Conversation
+    turns: RunningTurns
+    caller: Caller
+    markdown: bool
+    last_event_id: str | None
 
     async def start(self, turn: turnlog.Turn, stream: bool) -> Response:
         id = await anyio.to_thread.run_sync(lambda: self.chat.id)
-        task = await self._turns.start(turn, id, self.caller.user)
+        task = await self.turns.start(turn, id, self.caller.user)
         if turn.reply:  # answered already, as a retry is
             return await self.follow(turn.seq, stream)
-        response = await self._respond(turn.seq, turn.updates(), stream)
+        response = await self._respond(Cursor(turn.seq), turn.updates(), stream)
         # If the client leaves, a server that is shutting down still has a request to wait for.
         response.background = BackgroundTask(asyncio.wait, [task])
         return response
 
     async def follow(self, turn: int, stream: bool) -> Response:
-        chat, turns = self.chat, self._turns
+        chat, turns = self.chat, self.turns
         id, question = await anyio.to_thread.run_sync(lambda: (chat.id, question_of(chat, turn)))
         live = turns.updates(TurnKey(id, turn, question.at))
         updates = live or RecordedTurn(chat, turn, question).updates(lambda: turns.stopping)
-        return await self._respond(turn, updates, stream)
+        return await self._respond(Cursor(turn, self.last_event_id), updates, stream)
 
     async def _respond(
-        self, turn: int, updates: AsyncIterator[turnlog.Update], stream: bool
+        self, cursor: Cursor, updates: AsyncIterator[turnlog.Update], stream: bool
     ) -> Response:
-        source = Stream(self.chat, turn, updates, self.caller, self.markdown)
+        source = Stream(self.chat, cursor, updates, self.caller, self.markdown)
         if not stream:
             if reply := await source.reply():
                 return Json(reply)
             raise stopping()
-        cursor = Cursor(turn, self.last_event_id)
         if cursor.at_end:  # which tells an EventSource to stop reconnecting
             return Response(status_code=204)
         return EventSourceResponse(
-            source.events(cursor),
+            source.events(),
             sep="\n",
             send_timeout=_SECONDS_TO_SEND,
             shutdown_grace_period=_SECONDS_FOR_AN_ENDING,
@@ -82,10 +85,7 @@ async def _reader(
     markdown: bool = False,
     last_event_id: Annotated[str | None, Header(description="Resume after this event.")] = None,
 ) -> _Reader:
-    reader = _Reader(chat, service, caller)
-    reader.markdown = markdown
-    reader.last_event_id = last_event_id and checked_event_id(last_event_id)
-    return reader
+    return _Reader(chat, service.turns, caller, markdown, last_event_id)
 
 
 Reader = Annotated[_Reader, Depends(_reader)]

@@ -7,9 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx2
+import pytest
 
+import turnlog
 from tests.provider import HANG, refuses, says
 from tests.server.serving import ENDINGS, TOKEN, eventually, until
+from turnlog.adapters.cli.serve import run_server
 
 HOST_APP = """
 import os, fastapi, turnlog, uvicorn
@@ -75,13 +78,15 @@ def test_a_mounted_app_runs_its_hosts_steps_and_upkeep_and_closes_its_turns(
     assert provider.requests[0]["tools"][0]["function"]["name"] == "stock"
 
 
-def test_a_short_token_is_refused_beyond_loopback(cli):
-    refused = cli("serve", "--host", "0.0.0.0", status=1, TURNLOG_TOKEN="short")
-    assert "16 characters" in refused.err
+def test_a_short_token_is_refused_beyond_loopback(log, monkeypatch):
+    monkeypatch.setenv("TURNLOG_TOKEN", "short")
+    monkeypatch.setattr("turnlog.adapters.server.listening.listen", None)  # so it never binds
+    with pytest.raises(turnlog.InvalidInput, match="16 characters"):
+        run_server(log, host="0.0.0.0")
 
 
 def test_no_token_key_or_password_reaches_the_output_a_response_or_the_log(
-    spawn, connect, provider, postgres_url, opened
+    spawn, connect, provider, postgres_url
 ):
     address = httpx2.URL(postgres_url)
     password = address.password or "the-database-password"  # a trusting server ignores it

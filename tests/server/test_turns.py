@@ -109,6 +109,13 @@ def test_an_event_id_that_is_not_of_the_turn_is_refused(operator):
     assert code_of(operator.get(f"{chat}/turns/1")) == (404, "not_found")
 
 
+def test_a_retracted_reply_cannot_be_read_by_following_its_turn(operator):
+    chat = operator.create()
+    reply = operator.ask(chat, "Hello")[-1].data
+    operator.ok("POST", f"{chat}/messages/{reply['seq']}/retract")
+    assert code_of(operator.get(f"{chat}/turns/{reply['turn']}")) == (404, "not_found")
+
+
 def test_a_retry_joins_the_turn_that_it_began(operator, provider):
     joined = threading.Event()
     provider.will(says("One", joined, " two"))
