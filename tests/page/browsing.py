@@ -1,8 +1,6 @@
 """The page, in the words of someone who uses it."""
 
-import pytest
-
-expect = pytest.importorskip("playwright.sync_api", reason="needs Playwright").expect
+from playwright.sync_api import expect
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 

@@ -1,13 +1,13 @@
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 from contextlib import ExitStack
 
-import anyio
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.page.browsing import Tab
 from tests.server.serving import TOKEN, in_thread
-from turnlog.adapters.demo.play import play
 from turnlog.adapters.server import create_app
 
 _PATIENCE_MS = 20_000
@@ -16,17 +16,25 @@ _PATIENCE_MS = 20_000
 @pytest.fixture(scope="package")
 def browser():
     """For this package alone: while Playwright runs, it keeps an event loop on this thread."""
-    playwright = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         pytest.skip("needs chromium on PATH")
-    playwright.expect.set_options(timeout=_PATIENCE_MS)
-    with playwright.sync_playwright() as driver:
+    expect.set_options(timeout=_PATIENCE_MS)
+    with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=chromium)
 
 
+@pytest.fixture(scope="package")
+def demo_store(tmp_path_factory):
+    store = tmp_path_factory.mktemp("demo") / "demo.db"
+    subprocess.run([sys.executable, "-m", "turnlog", "demo", "--keep", store], check=True)
+    return store
+
+
 @pytest.fixture
-def log(opened, provider):
+def log(opened, provider, path, request):
+    if "demo" in request.fixturenames:
+        shutil.copy(request.getfixturevalue("demo_store"), path)
     return opened(model=provider.model(), retries=0)
 
 
@@ -37,8 +45,7 @@ def chat(log):
 
 @pytest.fixture
 def demo(log):
-    with ThreadPoolExecutor(1) as thread:  # this one has Playwright's loop
-        return thread.submit(anyio.run, play, log).result()
+    return log.find("demo")
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 import re
 import threading
 
+from playwright.sync_api import expect
+
 import turnlog
-from tests.page.browsing import exchanges, expect
+from tests.page.browsing import exchanges
 from tests.provider import HANG, calls, refuses, says
 from tests.server.serving import TOKEN
 from turnlog.adapters.moderators import WordListModerator

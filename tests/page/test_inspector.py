@@ -1,7 +1,9 @@
 from hashlib import sha256
 
+from playwright.sync_api import expect
+
 import turnlog
-from tests.page.browsing import exchanges, expect
+from tests.page.browsing import exchanges
 from tests.provider import calls, says
 from turnlog.adapters.demo import script
 from turnlog.projections.audit import MEANINGS
@@ -86,10 +88,10 @@ def test_bytes_that_were_changed_or_purged_are_not_called_verified(visit, chat, 
     tab.link("Inspector").click()
     expect(tab.page.locator(".digest")).to_have_text("SHA-256 does not match")
     log.purge("chat", message=chat.history()[0].seq)
-    tab.page.reload()
+    tab.link("Inspector").click()
 
     expect(tab.page.locator(".digest")).to_have_text("Partly erased by a purge")
-    expect(tab.page.locator(".inspector")).not_to_contain_text("My secret")
+    expect(tab.page.locator("main")).not_to_contain_text("My secret")
 
 
 def test_tags_that_a_user_types_are_not_coloured_as_ours(visit, chat):

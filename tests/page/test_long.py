@@ -2,8 +2,10 @@
 
 import re
 
+from playwright.sync_api import expect
+
 import turnlog
-from tests.page.browsing import exchanges, expect
+from tests.page.browsing import exchanges
 
 MOST_BYTES = 200_000
 

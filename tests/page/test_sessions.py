@@ -1,7 +1,8 @@
+from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.page.browsing import PHONE, exchanges, expect
+from tests.page.browsing import PHONE, exchanges
 from tests.server.serving import TOKEN
 from turnlog.adapters.server import create_app, user_token
 
@@ -20,6 +21,10 @@ def test_conversations_are_started_switched_and_restored(visit, chat):
     tab.page.goto(tab.url)
 
     expect(tab.title).to_have_text("The older one")
+    chat.delete()
+    tab.tolerate("status of 404")
+    tab.page.goto(tab.url)
+    expect(tab.title).to_have_text("The newer one")
 
 
 def test_a_conversation_is_renamed_and_deleted_only_once_confirmed(visit, log, chat):

@@ -64,10 +64,18 @@ export class App {
     const listed = this.sessions.refresh().catch(report);
     if (!currentRoute().id && location.hash !== NEW) {
       await listed;
-      const id = preferences.get(`active:${this.me.user}`) ?? this.sessions.loaded[0]?.id;
+      const id = (await this.#remembered())?.id ?? this.sessions.loaded[0]?.id;
       settle(id ? link(id) : NEW);
     }
     await this.#visit();
+  }
+
+  // It may have been deleted since, or another log may be served here now.
+  async #remembered() {
+    const id = preferences.get(`active:${this.me.user}`);
+    if (!id) return undefined;
+    const listed = this.sessions.loaded.find((session) => session.id === id);
+    return listed ?? api.conversation(id).catch(() => undefined);
   }
 
   #listen() {

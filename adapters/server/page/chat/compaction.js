@@ -20,9 +20,11 @@ export class CompactionMarks {
       this.#truncation = floor ? [floor, markView({})] : undefined;
   }
 
-  /** From a seq on, drops the summaries that an edit has withdrawn. */
+  /** From a seq on, drops the summaries that were withdrawn or erased. */
   keepOnly(summaries, from) {
-    const standing = new Set(summaries.map(({ through }) => through));
+    const standing = new Set(
+      summaries.filter(({ erased }) => !erased).map(({ through }) => through),
+    );
     for (const through of this.#summaries.keys()) {
       if (through >= from && !standing.has(through)) this.#summaries.delete(through);
     }

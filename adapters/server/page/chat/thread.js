@@ -82,8 +82,8 @@ export class Thread {
 
   async showMessage(seq) {
     this.#following = false;
-    if (!this.find(seq))
-      await this.#replace({ limit: PAGE / 2, before: seq }, { limit: PAGE / 2, after: seq - 1 });
+    const limit = PAGE / 2;
+    if (!this.find(seq)) await this.#replace({ limit, before: seq }, { limit, after: seq - 1 });
     const view = this.#views.get(seq);
     view?.focus({ preventScroll: true });
     if (view) reveal(view);
@@ -101,6 +101,7 @@ export class Thread {
     const all = [...kept, ...page];
     const messages = this.#following ? all.slice(-MOST_SHOWN) : all;
     const earlier = kept.length ? !this.#earlier.hidden || messages.length < all.length : full;
+    for (const { seq, erased } of page) if (erased) this.#views.delete(seq);
     this.#marks.keepOnly(summaries, page[0]?.seq ?? 0);
     this.#show(messages, summaries, { earlier, later: false });
   }
@@ -119,13 +120,11 @@ export class Thread {
   }
 
   async #load(page) {
-    const messages = await api.history(this.chat.id, page);
+    const { id } = this.chat;
+    const messages = await api.history(id, page);
     if (!messages.length) return [messages, []];
     const through = page.after === undefined ? page.before : messages.at(-1).seq;
-    return [
-      messages,
-      await api.summaries(this.chat.id, page.after ?? messages[0].seq - 1, through),
-    ];
+    return [messages, await api.summaries(id, page.after ?? messages[0].seq - 1, through)];
   }
 
   async #replace(older, newer) {
