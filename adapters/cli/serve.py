@@ -3,16 +3,13 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 import turnlog
 from turnlog.adapters.cli.app import Env, command
 from turnlog.adapters.cli.talk import Timeout
-
-if TYPE_CHECKING:
-    from turnlog.adapters.server import Limits
 
 _LOOPBACK = "127.0.0.1"
 _SHORTEST_PUBLIC_TOKEN = 16
@@ -35,6 +32,9 @@ def serve(
     gateway_policy: Annotated[
         bool, typer.Option("--gateway-policy", help="Build /v1's contexts by the policy.")
     ] = False,
+    gateway_users: Annotated[
+        bool, typer.Option("--gateway-users", help="Let users' tokens call /v1.")
+    ] = False,
 ) -> None:
     """Serve the HTTP API, the chat page and the inspector [TURNLOG_TOKEN]."""
     from turnlog.adapters.server import Limits
@@ -46,6 +46,7 @@ def serve(
         hosts=allow_host or (),
         limits=Limits(max_body_mb * 2**20, max_turns, max_user_turns),
         gateway_policy=gateway_policy,
+        gateway_users=gateway_users,
     )
 
 
@@ -71,10 +72,12 @@ def run_server(
     *,
     host: str = _LOOPBACK,
     hosts: Sequence[str] = (),
-    limits: "Limits | None" = None,
-    gateway_policy: bool = False,
+    **options: Any,
 ) -> None:
-    """Serve until Ctrl-C or SIGTERM. The link that it prints opens the conversation `open_at`."""
+    """Serve until Ctrl-C or SIGTERM. The link that it prints opens the conversation `open_at`.
+
+    `options` are those of `create_app`.
+    """
     import secrets
     from urllib.parse import quote
 
@@ -87,9 +90,7 @@ def run_server(
         raise turnlog.InvalidInput(
             f"beyond loopback, TURNLOG_TOKEN needs {_SHORTEST_PUBLIC_TOKEN} characters or more"
         )
-    app = create_app(
-        log, token=token, hosts=[host, *hosts], limits=limits, gateway_policy=gateway_policy
-    )
+    app = create_app(log, token=token, hosts=[host, *hosts], **options)
     with listen(host, port) as listener:
         # A token that was given is not printed: this output often ends up in a log.
         query = "" if given else f"?token={token}"

@@ -17,7 +17,7 @@ body { max-width: 56rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anyw
 h2 { margin-top: 2.5rem; }
 details, section { border-top: 1px solid #8884; padding: .5rem 0; }
 summary { cursor: pointer; }
-summary b { display: inline-block; width: 4.5rem; }
+summary b { display: inline-block; width: 5rem; }
 code { font: .9em ui-monospace, monospace; }
 table { width: 100%; border-collapse: collapse; table-layout: fixed; }
 td { padding: .2rem .75rem .2rem 0; vertical-align: top; }

@@ -25,7 +25,7 @@ def call_each_route(client, id, wanted):
     for path, methods in client.get(f"{client.url}/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
             name = operation["operationId"]
-            if path.startswith("/api") and wanted(name, path):
+            if wanted(name, path):
                 url = client.url + path.format(id=id, seq=2, n=1, turn=3)
                 body = BODIES.get(name, {})
                 yield name, client.request(method, url, json=body, params={"query": "a"})
@@ -62,7 +62,15 @@ def test_every_other_route_is_the_operators_even_for_a_users_own_conversation(op
     ann = as_user(operator, "ann")
     refusals = dict(call_each_route(ann, "anns", lambda name, _: name not in OPEN_TO_USERS))
     assert {"audit", "raw", "events", "context", "issue_token", "purge"} <= refusals.keys()
+    assert "chat_completions" in refusals
     assert {code_of(response) for response in refusals.values()} == {(403, "operator_only")}
+
+
+def test_the_gateway_can_be_opened_to_users(serve, as_user):
+    ann = as_user(serve(app={"gateway_users": True}), "ann")
+    call = {"model": "test", "messages": [{"role": "user", "content": "Hello"}]}
+    ann.ok("POST", f"{ann.url}/v1/chat/completions", call)
+    assert [session["user"] for session in ann.ok("GET", "/conversations")] == ["ann"]
 
 
 def test_a_user_chooses_no_id_owner_prompt_reply_or_provider_file(operator, as_user):
