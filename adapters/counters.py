@@ -1,7 +1,5 @@
 """Exact token counters, for `count_tokens=`. Each needs its extra."""
 
-from typing import Any
-
 from turnlog.engine.tokens import Counter
 
 
@@ -17,7 +15,5 @@ def tokenizer_counter(file: str) -> Counter:
     """From a model's `tokenizer.json`."""
     from tokenizers import Tokenizer
 
-    tokenizer: Any = Tokenizer.from_file(str(file))
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+    encode = Tokenizer.from_file(str(file)).compile().encode
+    return lambda text: len(encode(text, add_special_tokens=False, padding=None, truncation=None))

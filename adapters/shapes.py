@@ -50,7 +50,7 @@ def context_shape(context: Context) -> dict[str, Any]:
 
 
 def accounted_shape(accounted: Accounted) -> dict[str, Any]:
-    reason = {"reason": accounted.reason} if accounted.reason else {}
+    reason = {"recall_reason": accounted.reason} if accounted.reason else {}
     message = accounted.message
     return {**message_shape(message), "tokens": message.tokens, "fate": accounted.fate, **reason}
 

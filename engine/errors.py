@@ -90,6 +90,10 @@ class StoreError(TurnlogError):
     """The store cannot be opened, read or written."""
 
 
+class StoreAway(StoreError):
+    """The database server cannot be reached."""
+
+
 class DamagedEvent(StoreError):
     """An event is missing, cannot be decoded, or is of a kind that this version does not know."""
 

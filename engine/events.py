@@ -40,6 +40,7 @@ Fate = Literal[
     "tools_off",
     "other_member",
     "unpaired",
+    "not_resent",
     "not_needed",
 ]
 """What a request did with an earlier message. From `truncated` on, each is a way to be left out."""

@@ -10,6 +10,7 @@ from turnlog.engine.errors import InvalidInput, LimitExceeded
 MAX_MESSAGE_CHARS = 32 * 2**20
 MAX_PARTS = 1_000
 MAX_NESTING = 64
+MAX_JSON_VALUES = 1_000_000
 MAX_NAME_CHARS = 512
 MAX_REPLY_CHARS = 4 * 2**20
 MAX_WAITING_TURNS = 1_000
@@ -42,19 +43,32 @@ def clean_name(name: str, what: str) -> str:
     return name
 
 
-def clean_json(value: Any, what: str, depth: int = 0) -> Any:
+def clean_json(value: Any, what: str) -> Any:
     """A copy of `value` that JSON stores and gives back unchanged."""
-    if depth > MAX_NESTING:
-        raise LimitExceeded(f"{what} is nested more than {MAX_NESTING} deep")
-    if isinstance(value, str):
-        return clean_text(value, what)
-    if isinstance(value, Mapping):
-        return {
-            clean_text(key, f"a key in {what}"): clean_json(item, what, depth + 1)
-            for key, item in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [clean_json(item, what, depth + 1) for item in value]
+    values = chars = 0
+
+    def clean(value: Any, depth: int) -> Any:
+        nonlocal values, chars
+        values += 1
+        if depth > MAX_NESTING:
+            raise LimitExceeded(f"{what} is nested more than {MAX_NESTING} deep")
+        if values > MAX_JSON_VALUES:
+            raise LimitExceeded(f"{what} holds more than {MAX_JSON_VALUES:,} values")
+        if isinstance(value, str):
+            check_size(chars := chars + len(value), what)
+            return clean_text(value, what)
+        if isinstance(value, dict | Mapping):
+            return {
+                clean_text(k, f"a key in {what}"): clean(v, depth + 1) for k, v in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return [clean(item, depth + 1) for item in value]
+        return _scalar(value, what)
+
+    return clean(value, 0)
+
+
+def _scalar(value: Any, what: str) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         raise InvalidInput(f"{what} holds {value}, which JSON cannot store")
     if isinstance(value, int) and not -(2**63) <= value < 2**64:

@@ -35,6 +35,7 @@ MEANINGS: dict[Fate, str] = {
     "tools_off": "left out: the policy sends no earlier tool calls",
     "other_member": "left out: it belongs to another member",
     "unpaired": "left out: a result with no open call before it",
+    "not_resent": "left out: the client did not send it",
     "not_needed": "left out: this request had no use for it",
     "withdrawn": "left out: retracted, edited or regenerated",
     "rejected": "left out: blocked by moderation",

@@ -15,7 +15,7 @@ from turnlog.engine.log.head import Head, read_start
 from turnlog.engine.log.journal import Journal
 from turnlog.engine.log.lineage import Lineage
 from turnlog.engine.log.store import LAST_SEQ
-from turnlog.projections.terms import terms
+from turnlog.projections.terms import date_terms, terms
 from turnlog.projections.views import (
     Change,
     Database,
@@ -106,6 +106,7 @@ class Index(View):
         for message in lineage.decode_sound(rows):
             assert isinstance(message, e.MessageAdded)
             if message.usable and (found := set(terms(message.text[:_CHARS_INDEXED]))):
+                found.update(terms(message.speaker or ""), date_terms(message.time))
                 size = min(max(round(2 * log2(message.tokens + 1)) - 4, 0), _LARGEST_SIZE)
                 entries.append((first_id(number, message.seq) + size, " ".join(sorted(found))))
         self.store.add_terms(db, entries)

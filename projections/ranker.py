@@ -1,20 +1,33 @@
 """The built-in ranker: BM25 over one conversation's part of the index. It needs no model."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from heapq import nlargest
 from math import log
-from typing import Any
+from typing import NamedTuple
 
-from turnlog.engine.errors import StoreError
+from turnlog.projections import terms
 from turnlog.projections.context.recall import Match, Scope
 from turnlog.projections.index import Index, ranges_of, size_class, unpack
-from turnlog.projections.terms import is_pair, is_unspaced, topic_terms
 from turnlog.projections.views import Views
 
-_MOST_TERMS = 32
-_MOST_POSTINGS = 300
-_SIZE_WEIGHTS = [2.2 / (1 + 1.2 * (0.7 + 0.3 * 2 ** (size / 2 + 2) / 40)) for size in range(16)]
-_LEAST_COVERAGE = 0.3
+_MOST_TERMS = 24
+_MOST_POSTINGS = 200
+_CHARS_READ = 2_000
+_MENTIONS_OF_A_REGULAR = 8
+_BY_SIZE = [2.2 / (1 + 1.2 * (0.8 + 0.2 * 2 ** (size / 2 + 2) / 40)) for size in range(16)]
+_ASKS_ABOUT_THE_PAST = re.compile(
+    r"\b(?:remember|remind|recall)\b|\b(?:did|was|were) (?:i|we)\b|\b(?:what|when|where|which|who)"
+    r"\b[^.?!]*\b(?:my|our)\b|记得|記得|曾经|之前|我.{0,12}(?:什么|哪|多少|几|谁)|覚えて",
+    re.IGNORECASE,
+)
+
+
+class _Posting(NamedTuple):
+    """A term's newest messages, and its weight: the rarer, the more."""
+
+    ids: list[int]
+    weight: float
 
 
 class KeywordRanker:
@@ -22,44 +35,32 @@ class KeywordRanker:
         self._views = views
 
     def rank(self, scope: Scope, question: str, limit: int) -> Sequence[Match]:
-        asked = topic_terms(question[:2_000] + " " + question[2_000:][-2_000:])
-        if len(asked) > _MOST_TERMS:  # the longer, the rarer
-            asked = nlargest(_MOST_TERMS, asked, key=len)
+        if len(question) > 2 * _CHARS_READ:
+            question = f"{question[:_CHARS_READ]} {question[-_CHARS_READ:]}"
+        asked = nlargest(_MOST_TERMS, terms.topic_terms(question), key=len)  # longer is rarer
         if not asked:
             return []
-        try:
-            postings, total = self._postings(scope, asked)
-        except StoreError:
-            index = Index(self._views.journal, self._views.store)
-            if self._views.is_sound(index):
-                raise
-            self._views.rebuild(index)
-            postings, total = self._postings(scope, asked)
-        weights = {term: _weight(term, count, total) for term, (_, count) in postings.items()}
-        scores: dict[int, float] = {}
-        for term, (ids, _) in postings.items():
-            weight = weights[term]
-            for id in ids:
-                scores[id] = scores.get(id, 0.0) + weight
-        best = nlargest(
-            limit, scores, key=lambda id: (scores[id] * _SIZE_WEIGHTS[size_class(id)], id)
-        )
-        held = {term: set(ids) for term, (ids, _) in postings.items()}
-        matched = {id: [term for term in asked if id in held[term]] for id in best}
-        if not best or (scope.strict and not _relevant(postings, weights, scores, matched, total)):
+        postings = self._postings(scope, asked)
+        scores = _scores(postings)
+        if not scores or (scope.strict and not _is_relevant(question, postings, scores)):
             return []
+        if dates := terms.dates_named(question):
+            for id, score in _scores(self._postings(scope, dates)).items():
+                scores[id] = scores.get(id, 0.0) + score
+        ranked = nlargest(limit, [(s * _BY_SIZE[size_class(id)], id) for id, s in scores.items()])
+        holding = {term: set(posting.ids) for term, posting in postings.items()}
         return [
-            Match(unpack(id)[1], scores[id] * _SIZE_WEIGHTS[size_class(id)], _reason(matched[id]))
-            for id in best
+            Match(unpack(id)[1], score, _reason([term for term in asked if id in holding[term]]))
+            for score, id in ranked
         ]
 
-    def _postings(
-        self, scope: Scope, asked: list[str]
-    ) -> tuple[dict[str, tuple[list[int], float]], int]:
-        """For each term: its newest ids, and about how many messages have it."""
-        store = self._views.store
+    def _postings(self, scope: Scope, asked: list[str]) -> dict[str, _Posting]:
+        index = Index(self._views.journal, self._views.store)
+        return self._views.repairing(index, lambda: self._look_up(scope, asked))
+
+    def _look_up(self, scope: Scope, asked: list[str]) -> dict[str, _Posting]:
+        store, postings = self._views.store, {}
         ranges, total = ranges_of(self._views, scope.head, scope.after, scope.before)
-        postings: dict[str, tuple[list[int], float]] = {}
         with store.reading() as db:
             for term in asked:
                 ids: list[int] = []
@@ -69,22 +70,50 @@ class KeywordRanker:
                 count: float = len(ids)
                 if count == _MOST_POSTINGS:  # as common in the rest as in the part that was read
                     count *= (scope.before - scope.after) / (scope.before - unpack(ids[-1])[1])
-                postings[term] = (ids, count)
-        return postings, total
+                postings[term] = _Posting(ids, _weight(term, count, total))
+        return postings
 
 
 def _weight(term: str, count: float, total: int) -> float:
-    rarity = log(1 + (max(total, count) - count + 0.5) / (max(count, 1) + 0.5))
-    return rarity * (0.4 if len(term) == 1 and is_unspaced(term) else 1)
+    rarity: float = log(1 + (max(total, count) - count + 0.5) / (max(count, 1) + 0.5)) ** 1.3
+    if not terms.is_unspaced(term):
+        return rarity
+    # With no spaces to go by, many pairs straddle two words, and their absence means little.
+    if len(term) == 2 and not count:
+        return 0 if any(map(terms.is_filler, term)) else 0.4 * rarity
+    return rarity * (0.5 if len(term) == 1 or any(map(terms.is_filler, term)) else 1)
 
 
-def _relevant(postings: Any, weights: Any, scores: Any, matched: Any, total: Any) -> bool:
-    asked = sum(
-        weight for term, weight in weights.items() if postings[term][0] or not is_pair(term)
-    )
-    return bool(max(scores.values()) >= _LEAST_COVERAGE * asked)
+def _scores(postings: Mapping[str, _Posting]) -> dict[int, float]:
+    scores: dict[int, float] = {}
+    for ids, weight in postings.values():
+        for id in ids:
+            scores[id] = scores.get(id, 0.0) + weight
+    return scores
+
+
+def _is_relevant(
+    question: str, postings: Mapping[str, _Posting], scores: Mapping[int, float]
+) -> bool:
+    """By the share of the question that one message has, and that the conversation has at all.
+
+    Less will do if it names someone known here, or asks about the past.
+    """
+    whole = sum(posting.weight for posting in postings.values())
+    in_one = max(scores.values()) / whole
+    in_any = sum(posting.weight for posting in postings.values() if posting.ids) / whole
+    mentions = [
+        len(postings[name].ids) for name in terms.proper_names(question) if name in postings
+    ]
+    if mentions:
+        return max(mentions) >= _MENTIONS_OF_A_REGULAR or in_one * in_any >= (
+            0.1 if all(mentions) else 0.3
+        )
+    if _ASKS_ABOUT_THE_PAST.search(question):
+        return in_one >= 0.22
+    return in_one * in_any >= 0.2
 
 
 def _reason(matched: list[str]) -> str:
-    in_pairs = {character for term in matched if is_pair(term) for character in term}
-    return " ".join([term for term in matched if term not in in_pairs][:4])
+    in_pairs = {character for term in matched if terms.is_pair(term) for character in term}
+    return " ".join([term for term in matched if term not in in_pairs][:4]) or "its date"

@@ -14,7 +14,7 @@ from turnlog.engine.log.store import LAST_SEQ
 from turnlog.engine.log.visible import Withdrawn
 from turnlog.projections.history import title
 from turnlog.projections.index import Index, first_id, last_id, unpack
-from turnlog.projections.terms import fold, search_terms
+from turnlog.projections.terms import fold, search_terms, terms
 from turnlog.projections.views import Database, Views
 
 _RANKED_FOR_A_PAGE = 500
@@ -69,8 +69,7 @@ def search(
             hits.append(Hit(*labels[stream], message.seq, message.role, message.time, text, score))
         return hits
 
-    found: list[Hit] = views.read(Index(views.journal, views.store), find)
-    return found
+    return views.read(Index(views.journal, views.store), find)
 
 
 def _matches(
@@ -85,7 +84,7 @@ def _matches(
                         [(within, seqs)] if within else _holders(views, db, number, seqs)
                     ):
                         if user is None or head.started.user == user:
-                            yield from ((head, message) for message in _visible(head, shown))
+                            yield from ((head, m) for m in _visible(head, shown) if _says(m, asked))
                 except DamagedEvent:
                     continue  # the session list and `verify` report it
             if len(ids) < _RANKED_FOR_A_PAGE:
@@ -131,6 +130,11 @@ def _visible(head: Head, seqs: list[int]) -> Iterator[MessageAdded]:
     for event in head.events_at([seq for seq in seqs if seq not in withdrawn]).values():
         if isinstance(event, MessageAdded) and event.usable:
             yield event
+
+
+def _says(message: MessageAdded, asked: list[str]) -> bool:
+    """The index also has each speaker's name, for recall."""
+    return not message.speaker or set(terms(message.text)).issuperset(asked)
 
 
 def _score(text: str, query: str, asked: list[str]) -> float:

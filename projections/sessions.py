@@ -10,7 +10,7 @@ from turnlog.engine.errors import DamagedEvent, InvalidInput
 from turnlog.engine.handle import conversation_id
 from turnlog.engine.log.store import LAST_SEQ
 from turnlog.projections.history import UNTITLED, title
-from turnlog.projections.views import Change, Table, View, Views
+from turnlog.projections.views import Change, Table, View, Views, newest_of_each
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +64,7 @@ class Sessions(View):
     )
 
     def select(self, changes: list[Change]) -> Iterable[Change]:
-        # A row is written from the head, so of each kind of event only the last one matters.
-        last = {(change.row.stream, change.row.type): change for change in changes}
-        return sorted(last.values(), key=lambda change: change.row.position)
+        return newest_of_each(changes)
 
     def apply(self, change: Change) -> None:
         row: dict[str, Any] = {}

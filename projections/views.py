@@ -8,15 +8,22 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from turnlog.engine import events as e
-from turnlog.engine.errors import DamagedEvent, InvalidInput, ProjectionFailed, StoreError
+from turnlog.engine.errors import (
+    DamagedEvent,
+    InvalidInput,
+    ProjectionFailed,
+    StoreAway,
+    StoreError,
+)
 from turnlog.engine.log.codec import decode
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.journal import Journal
 from turnlog.engine.log.store import LogRow
 
+T = TypeVar("T")
 Progress = Callable[[int, int], object]
 """Told how much is done, and how much there is."""
 
@@ -47,6 +54,9 @@ class Database(Protocol):
 
 class ViewStore(Protocol):
     """Where views live. Each database owns its few statements."""
+
+    def riding_out(self, work: Callable[[], T]) -> T:
+        """Do work that is safe to repeat, again if the server is away for a moment."""
 
     def reading(self) -> AbstractContextManager[Database]: ...
 
@@ -147,9 +157,9 @@ class View:
 
 
 def newest_of_each(changes: list[Change]) -> list[Change]:
-    """For a view that reads `Change.head`: each conversation's last change, and its endings."""
-    last = {change.row.stream: change for change in changes if change.row.type not in _ENDINGS}
-    return [c for c in changes if c.row.type in _ENDINGS or last[c.row.stream] is c]
+    """For a view that reads a conversation as it stands: the last change of each type in each."""
+    last = {(change.row.stream, change.row.type): change for change in changes}
+    return [change for change in changes if last[change.row.stream, change.row.type] is change]
 
 
 class Views:
@@ -158,18 +168,25 @@ class Views:
     def __init__(self, journal: Journal, store: ViewStore) -> None:
         self.journal, self.store = journal, store
 
-    def read(self, view: View, query: Callable[[Database], Any]) -> Any:
+    def read(self, view: View, query: Callable[[Database], T]) -> T:
         """Run a query that sees every write acknowledged before it."""
-        try:
+
+        def caught_up() -> T:
             self.catch_up(view)
             with self.store.reading() as db:
                 return query(db)
-        except StoreError:
-            if self.is_sound(view):
+
+        return self.repairing(view, caught_up)
+
+    def repairing(self, view: View, work: Callable[[], T]) -> T:
+        """If work on a view fails because its tables are damaged, build them again and retry."""
+        try:
+            return self.store.riding_out(work)
+        except (StoreError, ProjectionFailed) as error:
+            if isinstance(error, StoreAway) or self.is_sound(view):
                 raise
         self.rebuild(view)
-        with self.store.reading() as db:
-            return query(db)
+        return work()
 
     def is_sound(self, view: View) -> bool:
         try:
@@ -250,6 +267,8 @@ class Views:
                 raise _Stopped(change.row) from damage
             warnings.warn(f"the view {view.name} is incomplete: {damage}", stacklevel=1)
         except Exception as error:
+            if view.built_in:  # the database's own, such as a full disk, which the store names
+                raise
             raise _Stopped(change.row) from error
 
     def _apply_again(self, view: View, purge: Change) -> None:
@@ -267,8 +286,6 @@ class Views:
 
     def _failure(self, view: View, stopped: _Stopped) -> Exception:
         row, cause = stopped.row, stopped.__cause__
-        if isinstance(cause, StoreError) and view.built_in:
-            return cause
         try:
             label = self.journal.peek(row.stream).lineage.label
         except DamagedEvent:

@@ -5,7 +5,7 @@ import sys
 import warnings
 from importlib import import_module
 
-_COMMAND_MODULES = ("talk", "read", "explain", "change", "operate", "transfer", "serve")
+_COMMAND_MODULES = ("talk", "read", "explain", "change", "operate", "transfer", "serve", "bench")
 
 
 def main() -> None:

@@ -24,11 +24,18 @@ Params = Annotated[
 def demo(
     env: Env,
     keep: Annotated[str | None, typer.Option(metavar="FILE", help="Keep its store here.")] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Open it in the inspector.")] = False,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="For --serve.")] = None,
 ) -> None:
     """Play a long support conversation, and show what the model saw. Needs no key or network."""
-    from turnlog.adapters.demo.show import run
+    from turnlog.adapters.cli.serve import run_server
+    from turnlog.adapters.demo import play, show
 
-    run(keep)
+    with play.played(keep, env.model if serve else None) as log:
+        if serve:
+            run_server(log, port, open_at=play.ID)
+        else:
+            show.show(log, keep)
 
 
 @command()

@@ -1,6 +1,10 @@
 """Playing the script. Only the provider is replaced: by the recorded replies."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 
 import anyio
 import orjson
@@ -12,7 +16,7 @@ from turnlog.engine.request.model import Completion, Emit
 
 ID = "demo"
 POLICY = turnlog.Policy(
-    max_tokens=640, threshold=0.7, preserve_recent_messages=2, summary_max_tokens=70
+    max_tokens=780, threshold=0.7, preserve_recent_messages=2, summary_max_tokens=70
 )
 
 
@@ -33,7 +37,20 @@ class RecordedModel(OpenAIFormat):
         return Completion([turnlog.TextPart(text=reply)])
 
 
-async def play(log: turnlog.Log) -> turnlog.Conversation:
+@contextmanager
+def played(keep: str | None, model: str | None) -> Iterator[turnlog.Log]:
+    """A new store that holds the conversation: in the file `keep`, or a temporary one."""
+    if keep and os.path.lexists(keep):
+        raise turnlog.InvalidInput(f"{keep} exists already; the demo needs a new file")
+    with (
+        TemporaryDirectory() as folder,
+        turnlog.open(keep or f"{folder}/demo.db", model=model) as log,
+    ):
+        anyio.run(_play, log)
+        yield log
+
+
+async def _play(log: turnlog.Log) -> None:
     chat = await log.aconversation(ID, user="customer", system=script.SYSTEM, policy=POLICY)
     model = RecordedModel()
     replies: list[int] = []
@@ -46,4 +63,3 @@ async def play(log: turnlog.Log) -> turnlog.Conversation:
                 if n == script.INTERRUPTED and words == script.WORDS_BEFORE_THE_INTERRUPT:
                     await chat.ainterrupt()
         replies.append(turn.reply.seq if turn.reply else 0)
-    return chat

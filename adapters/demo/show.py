@@ -1,10 +1,7 @@
 """The demo's printout: the whole history beside what the model saw."""
 
-import os
 import shlex
-from tempfile import TemporaryDirectory
 
-import anyio
 from rich import box
 from rich.console import Console, Group
 from rich.table import Table
@@ -16,32 +13,25 @@ from turnlog.adapters.cli.operate import print_report
 from turnlog.adapters.demo import play, script
 
 
-def run(keep: str | None) -> None:
-    if keep and os.path.lexists(keep):
-        raise turnlog.InvalidInput(f"{keep} exists already; the demo needs a new file")
-    with TemporaryDirectory() as folder, turnlog.open(keep or f"{folder}/demo.db") as log:
-        chat = anyio.run(play.play, log)
-        console = Console(highlight=False, markup=False)
-        history = chat.history()
-        summaries = chat.summaries()
-        console.print(
-            f"A support conversation of {len(history)} messages, with recorded replies and a budget "
-            f"of {play.POLICY.max_tokens} tokens. It had {len(summaries)} compactions, a quote and "
-            "an interrupt, and the log lost nothing.\n"
-        )
-        console.print(_side_by_side(chat.audit(reply=history[2 * script.QUOTING + 1].seq)))
-        last = chat.audit()
-        console.print(f"Then: “{history[-2].text}” The summary has lost it, but the log has not:")
-        for found in last.account():
-            if found.fate == "recalled" and found.reason != "next to a match":
-                console.print(f"  recalled {found.message.seq}: {found.message.text}", style="cyan")
-        console.print(f"  reply: {history[-1].text}\n")
-        print_report(log.verify())
-    store = shlex.quote(keep or "demo.db")
-    steps = [] if keep else [f"turnlog demo --keep {store}"]
+def show(log: turnlog.Log, kept_in: str | None) -> None:
+    chat, console = log.find(play.ID), Console(highlight=False, markup=False)
+    history, last = chat.history(), chat.audit()
+    console.print(
+        f"A support conversation of {len(history)} messages, with recorded replies and a budget "
+        f"of {play.POLICY.max_tokens} tokens. It had {len(chat.summaries())} compactions, a quote "
+        "and an interrupt, and the log lost nothing."
+    )
+    console.print(_side_by_side(chat.audit(reply=history[2 * script.QUOTING + 1].seq)))
+    console.print(f"Then: “{history[-2].text}” The summary has lost it, but the log has not:")
+    for found in last.account():
+        if found.fate == "recalled" and found.reason != "next to a match":
+            console.print(f"  recalled {found.message.seq}: {found.message.text}", style="cyan")
+    console.print(f"  reply: {history[-1].text}\n")
+    print_report(log.verify())
+    store = shlex.quote(kept_in or "demo.db")
+    steps = [] if kept_in else [f"turnlog demo --keep {store}"]
     steps += [f"turnlog audit {play.ID} {last.n} --db {store}", "turnlog demo --serve"]
-    steps += ["turnlog chat --model openai:NAME"]
-    print("\nTry next:", *steps, sep="\n  ")
+    print("\nTry next:", *steps, "turnlog chat --model openai:NAME", sep="\n  ")
 
 
 def _side_by_side(audit: turnlog.Audit) -> Table:

@@ -29,7 +29,7 @@ from turnlog.adapters.stores.sql import (
     Taken,
     refuse_newer,
 )
-from turnlog.engine.errors import InvalidInput, StoreError
+from turnlog.engine.errors import InvalidInput, StoreAway, StoreError
 from turnlog.engine.log.store import Batch
 from turnlog.projections.views import Database, View
 
@@ -40,10 +40,6 @@ _CONNECTIONS = 16
 _RECONNECT_SECONDS = 30
 _TYPES = {str: "TEXT", int: "BIGINT", float: "DOUBLE PRECISION", bytes: "BYTEA", bool: "BOOLEAN"}
 _TABLES = {"events", "tracking", "views", "format", *LOOKUP_TABLES}
-
-
-class _Disconnected(StoreError):
-    pass
 
 
 class _Session:
@@ -139,15 +135,15 @@ class PostgresStore(SqlStore):
                 message = message.replace(self._password, "***")
             state = getattr(error, "sqlstate", None) or "08"
             lost = isinstance(error, psycopg.OperationalError) and state[:2] in ("08", "57")
-            raise (_Disconnected if lost else StoreError)(f"{self.path}: {message}") from None
+            raise (StoreAway if lost else StoreError)(f"{self.path}: {message}") from None
 
-    def _riding_out(self, work: Callable[[], T]) -> T:
+    def riding_out(self, work: Callable[[], T]) -> T:
         """Try again while the server is away, as it is during a restart."""
         deadline, wait = time.monotonic() + _RECONNECT_SECONDS, 0.0
         while True:
             try:
                 return work()
-            except _Disconnected:
+            except StoreAway:
                 if self._datastore.pool.closed or time.monotonic() > deadline:
                     raise
             time.sleep(wait)
@@ -163,10 +159,10 @@ class PostgresStore(SqlStore):
             with self._connected() as db:
                 return db.execute(sql, parameters)
 
-        return self._riding_out(once)
+        return self.riding_out(once)
 
-    def append(self, batches: Sequence[Batch]) -> list[bool]:
-        return self._riding_out(lambda: SqlStore.append(self, batches))
+    def append_all(self, batches: Sequence[Batch]) -> bool:
+        return self.riding_out(lambda: SqlStore.append_all(self, batches))
 
     def has_landed(self, batch: Batch) -> bool:
         # A salt makes each event unlike any other writer's. One without is the same event anyway.

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from eventsourcing.persistence import StoredEvent
 
@@ -16,6 +16,8 @@ from turnlog.engine.events import ConversationStarted, MessagesWithdrawn
 from turnlog.engine.log.codec import Row
 from turnlog.engine.log.store import LAST_SEQ, Batch, Erasure, LogRow, Types
 from turnlog.projections.views import Database, View
+
+T = TypeVar("T")
 
 FORMAT = 1
 LOOKUP_TABLES = ("snapshots", "names", "message_keys")
@@ -88,15 +90,22 @@ class SqlStore(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def riding_out(self, work: Callable[[], T]) -> T:
+        return work()
+
     def append(self, batches: Sequence[Batch]) -> list[bool]:
+        if self.append_all(batches):
+            return [True] * len(batches)
+        # A conflict is rare, so worth no savepoints: find out whose it was.
+        return [len(batches) > 1 and self.append_all([batch]) for batch in batches]
+
+    def append_all(self, batches: Sequence[Batch]) -> bool:
         try:
             with self.writing() as db:
                 self._insert(db, batches)
         except Taken:
-            if len(batches) > 1:  # rare, so worth no savepoints: find out whose it was
-                return [self.append([batch])[0] for batch in batches]
-            return [self.has_landed(batches[0])]
-        return [True] * len(batches)
+            return all(map(self.has_landed, batches))
+        return True
 
     def has_landed(self, batch: Batch) -> bool:
         """Whether a batch that now conflicts is there already, from a commit that seemed lost."""

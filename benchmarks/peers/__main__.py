@@ -46,7 +46,12 @@ def main():
     parts = [f"{machine}. {', '.join(run.versions)}.", report.targets(found)]
     page = "\n\n".join([*parts, report.figures(found, list(pythons))])
     (given.out / "peers.md").write_text(page + "\n")
-    record = {"machine": machine, "versions": run.versions, "medians": found, "samples": run.samples}
+    record = {
+        "machine": machine,
+        "versions": run.versions,
+        "medians": found,
+        "samples": run.samples,
+    }
     (given.out / "peers.json").write_text(json.dumps(record))
     if "latency" in given.sections:
         report.chart(found, lengths, list(pythons), given.out / "peers.png")

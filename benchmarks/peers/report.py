@@ -70,7 +70,13 @@ def _ratios(found):
         yield "import and open, ms", fastest, imports[fastest] / imports["turnlog"], 3, False
     work = "bytes a message, 10,000 turns"
     if "openai-agents" in found.get(work, ()):
-        yield work, "openai-agents", found[work]["turnlog"] / found[work]["openai-agents"], 2.5, True
+        yield (
+            work,
+            "openai-agents",
+            found[work]["turnlog"] / found[work]["openai-agents"],
+            2.5,
+            True,
+        )
     for work, own, most in _OWN:
         if work in found and own in found:
             yield work, f"its own {own}", found[work]["turnlog"] / found[own]["turnlog"], most, True

@@ -100,7 +100,10 @@ class Run:
                 self._ask(name, "latest", work=f"latest 20 sessions, ms, {count:,}")
 
     def disk(self):
-        for real, names in ((False, self._among("turnlog", "sqlite3", "openai-agents")), (True, ["turnlog"])):
+        for real, names in (
+            (False, self._among("turnlog", "sqlite3", "openai-agents")),
+            (True, ["turnlog"]),
+        ):
             for name in names:
                 self._ask(name, "seed", 0, real)
                 for done, turns in pairwise((0, 1_000, 10_000)):
@@ -123,5 +126,7 @@ class Run:
                 f"from time import perf_counter as now; FILE = {f'{self._root}/{n}.db'!r}\n"
                 f"began = now(); {CONTENDERS[name].imports}; print(now() - began)"
             )
-            printed = subprocess.check_output([self._pythons[name], "-c", code], env=self._environment)
+            printed = subprocess.check_output(
+                [self._pythons[name], "-c", code], env=self._environment
+            )
             self.samples["import, ms"][name].append(1000 * float(printed))

@@ -54,6 +54,9 @@ class Store(Protocol):
     def append(self, batches: Sequence[Batch]) -> list[bool]:
         """Commit durably. Each batch lands whole (True) or conflicts (False), on its own."""
 
+    def append_all(self, batches: Sequence[Batch]) -> bool:
+        """Commit all of them or, on any conflict, none."""
+
     def read(
         self,
         stream: str,

@@ -25,6 +25,7 @@ from turnlog.engine.log.head import Head
 from turnlog.engine.request.text import Cite, RawJson, Text
 
 ERASED = "[erased]"
+_MOST_ERASED_PIECES = 1_000_000
 
 Op = Any
 _Places = dict[bytes, tuple[int, int]]
@@ -208,7 +209,10 @@ def _expand(head: Head, ops: Sequence[Op]) -> Iterator[Op]:
             yield op
             continue
         pieces = {number: piece for number, _, piece in _defined(head, *op["in"])}
-        for n, number in enumerate(range(*op["pieces"])):
+        numbers = range(*op["pieces"])
+        if len(numbers) > len(pieces) + _MOST_ERASED_PIECES:
+            raise LookupError(op)
+        for n, number in enumerate(numbers):
             if n:
                 yield ","
             yield from pieces.get(number, (f'"{ERASED}"',))

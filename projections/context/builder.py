@@ -15,7 +15,7 @@ from turnlog.engine.tokens import Counter
 from turnlog.projections.context import pointing, wording
 from turnlog.projections.context.compose import account, compose
 from turnlog.projections.context.cut import Strategy, due_through
-from turnlog.projections.context.layout import UNLIMITED, Layout
+from turnlog.projections.context.layout import Layout
 from turnlog.projections.context.recall import Ranker, Scope, fit_recalled, recall
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class ContextBuilder:
         if room and recalled:
             sent = {message.seq for message in (*layout.pins, *layout.quoted)}
             fresh = [found for found in recalled if found.message.seq not in sent]
-            text, fitted = fit_recalled(fresh, room, self.count)
+            text, fitted = fit_recalled(fresh, room, _recall_share(layout) // 2, self.count)
         blocks, unused = compose(layout, text, closing=not needs.preview)
         estimate = layout.capacity - layout.room - unused + layout.size(text)
         return Context(
@@ -92,12 +92,15 @@ class ContextBuilder:
         return wording.quoted("transcript", wording.dated_lines(messages, tokens, self.count))
 
 
+def _recall_share(layout: Layout) -> int:
+    return layout.capacity // _RECALL_SHARE if layout.budget else _RECALL_WITH_NO_BUDGET
+
+
 def _recall_room(layout: Layout, start: int) -> int:
     policy, state = layout.policy, layout.head.state
     if not (policy.recall and policy.include_history and layout.question) or layout.answered():
         return 0
-    share = layout.capacity // _RECALL_SHARE
-    room = min(layout.room, _RECALL_WITH_NO_BUDGET if layout.capacity == UNLIMITED else share)
+    room = min(layout.room, _recall_share(layout))
     return room if room >= _LEAST_RECALL_ROOM and start > max(state.cleared, 1) else 0
 
 

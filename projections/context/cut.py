@@ -13,7 +13,7 @@ Strategy = Callable[[Sequence[MessageAdded], Policy], int | None]
 """Given the history that is not compacted yet, returns the seq of the first message to keep
 verbatim, or None to leave it all. The context fits whatever it returns."""
 
-_SHARE_KEPT = 0.4
+_SHARE_KEPT = 0.6
 _LEAST_SHARE_FREED = 0.1
 
 

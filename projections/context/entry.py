@@ -22,6 +22,7 @@ class Entry(Block):
     `result_limit`, are clipped.
     """
 
+    last: int
     calls: Sequence[ToolCall] = ()
     results: Sequence[MessageAdded | None] = ()
     limit: int | None = None
@@ -40,7 +41,9 @@ class Entry(Block):
         self.seq = self.last = fields["seq"]
         content, role = fields["content"], fields["role"]
         self.role = "assistant" if role == "assistant" else "user"
-        if type(content) is str and (role == "assistant" or (role == "user" and not fields["member"])):
+        if type(content) is str and (
+            role == "assistant" or (role == "user" and not fields["member"])
+        ):
             self.plain = content
             self.tokens = MESSAGE_TOKENS + (message.tokens if count is estimate else count(content))
         else:
@@ -88,9 +91,7 @@ class Entry(Block):
         ]
 
     def tokens_of(self, message: MessageAdded) -> int:
-        return (
-            message.tokens if self.count is estimate else count_content(message.content, self.count)
-        )
+        return tokens_of(message, self.count)
 
     @property
     def model(self) -> str | None:
@@ -175,6 +176,10 @@ class Entry(Block):
         if self.result_limit is not None:
             text = wording.clip(text, self.result_limit, self.count)
         return Call(id, call.name, arguments, extra, text, _result_part(result).outcome != "ok")
+
+
+def tokens_of(message: MessageAdded, count: Counter) -> int:
+    return message.tokens if count is estimate else count_content(message.content, count)
 
 
 def sendable(message: MessageAdded) -> bool:

@@ -13,13 +13,11 @@ _SENTENCE = re.compile(r"[^\n。！？]+?(?:[。！？]|[.!?](?=\s)|$)", re.MULT
 _LONGEST_SENTENCE = 240
 _CHARS_READ = 1_500
 _FACT = re.compile(
-    r"(?<![.!?:] )(?<!^)\b[A-Z][\w'-]{2,}|[\w#@.:/-]*\d[\w@./-]*|[“《「].{1,20}?[”》」]", re.ASCII
+    r"(?<=[a-z] )[A-Z][A-Za-z-]{2,}|[\w#@./-]*\d[\w@./-]*(?<!\.)|[“《「].{1,20}?[”》」]", re.ASCII
 )
 _CUE = re.compile(
-    r"\b(?:my name|i am|i'm|i live|i work|i prefer|i want|i need|allerg|decid|agree|confirm|"
-    r"deadline|remember|must|never|always|let's|we will|we'll)"
-    r"|我叫|我是|我的|我住|喜欢|决定|同意|确认|记住|必须|过敏|需要|希望|計画|決め",
-    re.IGNORECASE,
+    r"\b(?:my name|i live|i work|i prefer|i need|allerg|decid|agreed|confirmed|deadline|remember"
+    r"|must|we will|we'll)|我叫|我是|我的|我住|喜欢|决定|同意|确认|记住|必须|过敏|需要|計画|決め"
 )
 _CARRIED_OVER = 1.3
 """What has earned its place once is a little harder to displace."""
@@ -31,9 +29,9 @@ def extract(previous: str, messages: Sequence[MessageAdded], tokens: int, count:
     lines += [line for message in messages for line in _lines(message)]
     facts = [frozenset(_FACT.findall(text.partition("]: ")[2] or text)) for text, _ in lines]
     costs = [count(text) + 1 for text, _ in lines]
-    bases = [
-        0.3 + 1.5 * bool(_CUE.search(text)) + 0.3 * text.endswith(("?", "？")) for text, _ in lines
-    ]
+    bases = [0.3 + 1.5 * bool(_CUE.search(text.lower())) for text, _ in lines]
+    if lines and lines[-1][0].endswith(("?", "？")):
+        bases[-1] += 1.5  # nothing here has answered it
     told: set[str] = set()
 
     def worth(n: int) -> float:

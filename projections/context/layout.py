@@ -242,8 +242,8 @@ class Layout:
                 needed = round(max(self.demand, self.capacity + 1) * self.scale + 0.5)
                 raise OverBudget("with the strategy `none`, the messages", needed, self.budget)
         elif policy.strategy == "sliding" or not policy.group_context_sharing:
-            history = self._capped(history, policy.message_limit, len(self.fixed))
-        history = self._capped(history, policy.max_history_messages, 0)
+            history = self._capped(history, policy.message_limit, counts_turn=True)
+        history = self._capped(history, policy.max_history_messages, counts_turn=False)
         recent = history[self.recent_from(history) :]
         if sum(map(TOKENS, recent)) <= self.room:
             first = self.newest_within(history, self.room)
@@ -253,13 +253,17 @@ class Layout:
             self._squeeze()
         self.room -= sum(map(TOKENS, self.history))
 
-    def _capped(self, history: list[Entry], most: int | None, used: int) -> list[Entry]:
+    def _capped(self, history: list[Entry], most: int | None, counts_turn: bool) -> list[Entry]:
+        """No cap cuts into the running turn."""
         if most is None:
             return history
-        sizes = list(accumulate([entry.size for entry in reversed(history)]))
-        n = len(history) - bisect_right(sizes, most - used)
-        if self.question:  # a cap on history does not cut into the running turn
-            n = min(n, bisect_left(history, self.question.seq, key=SEQ))
+        turn = len(history)
+        if self.question and not self.answered():
+            turn = bisect_left(history, self.question.seq, key=SEQ)
+        if counts_turn:
+            most -= len(self.fixed) + sum(entry.size for entry in history[turn:])
+        sizes = list(accumulate([entry.size for entry in reversed(history[:turn])]))
+        n = turn - bisect_right(sizes, most)
         return history[self._exchange_start(history, n) :] if n else history
 
     def _squeeze(self) -> None:

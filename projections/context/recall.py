@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, Protocol
@@ -13,12 +14,12 @@ from turnlog.engine.request.context import Recalled
 from turnlog.engine.request.text import Text
 from turnlog.engine.tokens import MESSAGE_TOKENS, Counter
 from turnlog.projections.context import wording
+from turnlog.projections.context.entry import tokens_of
 
-_LINE_TOKENS = 4
-_DATE_TOKENS = 8
 # An answer tends to follow the words that a question shares with the log.
-_SPREAD = {-2: 0.2, -1: 0.35, 1: 0.55, 2: 0.3}
+_SPREAD = {-2: 0.2, -1: 0.45, 1: 0.55, 2: 0.3}
 _NAMED_SPEAKER = 2.0
+_WRITTEN_SPEAKER = re.compile(r"(?:[\[(].{0,40}?[\])] ?)?(\w{2,20})[:：]")
 _LEAST_SHARE_OF_BEST = 0.12
 
 
@@ -84,9 +85,10 @@ def recall(ranker: Ranker, scope: Scope, question: str, room: int) -> list[Recal
                         near = run[n + offset]
                         scores[near.seq] = scores.get(near.seq, 0) + share * match.score
                         messages[near.seq] = near
-    asked = question.casefold()
-    for seq, message in messages.items():
-        if message.speaker and message.speaker.casefold() in asked:
+    speakers = {seq: _speaker(message) for seq, message in messages.items()}
+    named = {name for name in set(speakers.values()) if name and _names(question, name)}
+    for seq, speaker in speakers.items():
+        if speaker in named:
             scores[seq] *= _NAMED_SPEAKER
     least = _LEAST_SHARE_OF_BEST * max(scores.values(), default=0)
     return [
@@ -94,6 +96,19 @@ def recall(ranker: Ranker, scope: Scope, question: str, room: int) -> list[Recal
         for seq in sorted(scores, key=lambda seq: (-scores[seq], -seq))
         if scores[seq] >= least and messages[seq].text.strip() not in ("", question.strip())
     ]
+
+
+def _speaker(message: MessageAdded) -> str | None:
+    """Many applications write the name into the text."""
+    written = None if message.speaker else _WRITTEN_SPEAKER.match(message.text)
+    return written[1] if written else message.speaker
+
+
+def _names(question: str, name: str) -> bool:
+    return (
+        re.search(rf"(?<![a-z]){re.escape(name.casefold())}(?![a-z])", question.casefold())
+        is not None
+    )
 
 
 def _runs(scope: Scope, seqs: Sequence[int]) -> Iterator[list[MessageAdded]]:
@@ -111,16 +126,20 @@ def _runs(scope: Scope, seqs: Sequence[int]) -> Iterator[list[MessageAdded]]:
 
 
 def fit_recalled(
-    found: Sequence[Recalled], room: int, count: Counter
+    found: Sequence[Recalled], room: int, limit: int, count: Counter
 ) -> tuple[Text, list[Recalled]]:
-    """The best that fit in `room`, in time order."""
-    limit = room // 3
+    """The best that fit in `room`, in time order, each clipped to `limit` tokens."""
     left = room - MESSAGE_TOKENS - count(str(wording.quoted("recalled", Text())))
+    label_tokens, date_tokens = count("\n[user]: "), count("\n(2000-01-01)")
+
+    def size(item: Recalled) -> int:
+        return min(tokens_of(item.message, count), limit) + label_tokens
+
     chosen: list[Recalled] = []
     days: set[int] = set()
     for item in found:
         day = item.message.at // 86_400_000
-        cost = min(item.message.tokens, limit) + _LINE_TOKENS + _DATE_TOKENS * (day not in days)
+        cost = size(item) + date_tokens * (day not in days)
         if cost <= left:
             left -= cost
             days.add(day)
@@ -133,5 +152,5 @@ def fit_recalled(
         if over <= 0:
             return text, in_order
         while chosen and over > 0:
-            over -= min(chosen.pop().message.tokens, limit) + _LINE_TOKENS
+            over -= size(chosen.pop())
     return Text(), []

@@ -62,9 +62,10 @@ def _key(head: Head) -> tuple[object, ...]:
 def _reach(policy: Policy, budget: int) -> tuple[int, int]:
     """How many tokens and messages are surely more than a context could hold."""
     factor = 1 if policy.include_tool_calls and policy.group_context_sharing else _FILTER_REACH
+    recent = policy.preserve_recent_messages + 2  # these may be clipped until they fit
     if policy.max_tokens:
-        return factor * budget, 0
-    return 0, factor * (policy.message_limit or 0) + 1
+        return factor * budget, recent
+    return 0, max(factor * (policy.message_limit or 0) + 1, recent)
 
 
 def _reaches(window: Window, head: Head, reach: tuple[int, int]) -> bool:

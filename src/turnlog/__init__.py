@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from turnlog.adapters.counters import tiktoken_counter, tokenizer_counter
+    from turnlog.adapters.formats.transcript import BadRecord
     from turnlog.adapters.models import find_model
     from turnlog.adapters.moderators import EndpointModerator, WordListModerator
     from turnlog.adapters.settings import Settings, load_settings
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from turnlog.api.conversation import Conversation
     from turnlog.api.log import Log, open
     from turnlog.api.replay import Replayed
+    from turnlog.api.transfer import Imported
     from turnlog.engine import events
     from turnlog.engine.errors import (
         Conflict,
@@ -78,14 +80,17 @@ _HOMES = {
     "adapters.models": "find_model",
     "adapters.moderators": "EndpointModerator WordListModerator",
     "adapters.settings": "Settings load_settings",
+    "adapters.formats.transcript": "BadRecord",
+    "api.transfer": "Imported",
     "api.bot": "Bot BotReply",
     "api.conversation": "Conversation",
     "api.log": "Log open",
     "api.replay": "Replayed",
     "engine": "events",
     "engine.errors": (
-        "Conflict ContextTooLong ConversationClosed DamagedEvent InvalidInput LimitExceeded NoModel "
-        "NotFound NotOwner OverBudget ProjectionFailed ProviderError StoreError TurnFailed TurnlogError"
+        "Conflict ContextTooLong ConversationClosed DamagedEvent InvalidInput LimitExceeded "
+        "NoModel NotFound NotOwner OverBudget ProjectionFailed ProviderError StoreError "
+        "TurnFailed TurnlogError"
     ),
     "engine.events": "Event MessageAdded",
     "engine.parts": (
@@ -128,6 +133,7 @@ __all__ = [
     "Accounted",
     "Answer",
     "Audit",
+    "BadRecord",
     "Bot",
     "BotReply",
     "Change",
@@ -143,6 +149,7 @@ __all__ = [
     "FilePart",
     "Hit",
     "ImagePart",
+    "Imported",
     "Intent",
     "InvalidInput",
     "LimitExceeded",

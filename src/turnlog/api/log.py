@@ -169,10 +169,7 @@ class Log:
 
     def query(self, view: View, sql: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
         """Bring a view up to date, then run SQL, with `?` for each parameter."""
-        rows: list[dict[str, Any]] = self._wiring.views.read(
-            view, lambda db: db.query(sql, parameters)
-        )
-        return rows
+        return self._wiring.views.read(view, lambda db: db.query(sql, parameters))
 
     def catch_up(self, view: View | None = None, progress: Progress | None = None) -> None:
         """Bring a view, or the built-in ones, up to date. Raises `ProjectionFailed`."""

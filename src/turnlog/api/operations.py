@@ -124,7 +124,7 @@ def _copy_events(source: Wiring, copy: Wiring, progress: Progress | None) -> Non
     rows = scan(source.store, through=total)
     while some := list(islice(rows, _EVENTS_PER_COMMIT)):
         runs = groupby(some, attrgetter("stream"))
-        if not all(copy.store.append([Batch(s, [row.row for row in run]) for s, run in runs])):
+        if not copy.store.append_all([Batch(s, [row.row for row in run]) for s, run in runs]):
             raise Conflict("someone else is writing to the copy")
         if progress:
             progress(some[-1].position, total)

@@ -93,6 +93,10 @@ class ConversationRecord:
         return self._head().state.messages
 
     @property
+    def request_count(self) -> int:
+        return self._head().state.requests
+
+    @property
     def pins(self) -> tuple[int, ...]:
         return self._head().state.pins
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
 import time
@@ -100,11 +101,12 @@ class Wiring:
         return store
 
     def built_in_views(self) -> list[View]:
+        from turnlog.adapters.gateway.replies import GatewayReplies
         from turnlog.projections.index import Index
         from turnlog.projections.sessions import Sessions
         from turnlog.projections.usage import UsageView
 
-        return [Sessions(), UsageView(), Index(self.journal, self.views.store)]
+        return [Sessions(), UsageView(), GatewayReplies(), Index(self.journal, self.views.store)]
 
     def _ranker(self) -> Ranker:
         from turnlog.projections.ranker import KeywordRanker
@@ -119,6 +121,7 @@ class Wiring:
                 from anyio.from_thread import start_blocking_portal
 
                 self._portal = self._to_close.enter_context(start_blocking_portal())
+                atexit.register(self.close)  # left to the collector, it would wait on a dead thread
             return self._portal
 
     def wait_for(self, work: Callable[..., Awaitable[T]], *args: Any) -> T:
@@ -182,6 +185,7 @@ class Wiring:
         if portal := self._portal:
             from turnlog.adapters.models.endpoint import close_connections
 
+            atexit.unregister(self.close)
             self._portal = None
             portal.call(close_connections)
             portal.call(portal.stop, True)
