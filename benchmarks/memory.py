@@ -58,12 +58,8 @@ def side_by_side(log):
             rows[run.name].append((run.evidence_share, run.tokens_sent, run.billed_tokens))
         rows["LangChain `trim_messages`"].append(trim_messages_run(messages, questions))
         counts.append(len(questions))
-    print(
-        f"{sum(counts)} questions, {sum(counts[TUNED_ON:])} of them in the last two conversations.\n"
-    )
-    print(
-        "| Context | Evidence | In the last two | Tokens sent | Billed | Billed, to newest messages |"
-    )
+    print(f"{sum(counts)} questions, {sum(counts[TUNED_ON:])} in the last two conversations.\n")
+    print("| Context | Evidence | In the last two | Tokens sent | Billed | Billed, to the window |")
     print("|---|--:|--:|--:|--:|--:|")
     window = sum(billed for *_, billed in rows["Newest messages"])
     for name, runs in rows.items():
@@ -134,7 +130,8 @@ def agent_prefixes(log):
                 strict.chat(request.messages)
                 sizes.append(request.tokens)
         print(
-            f"| {budget:,} | {len(sizes):,} | {sum(s <= budget for s in sizes):,} | {max(sizes):,} |"
+            f"| {budget:,} | {len(sizes):,} | {sum(s <= budget for s in sizes):,} "
+            f"| {max(sizes):,} |"
         )
 
 

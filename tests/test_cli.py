@@ -177,7 +177,8 @@ def test_bench_times_a_generated_log_or_the_users_own_without_changing_it(cli, l
 
 
 def test_importing_turnlog_and_opening_a_store_loads_nothing_heavy(path):
-    code = f"import sys, turnlog; turnlog.open({path!r}).conversation().prepare('Hi'); print(*sys.modules)"
+    code = f"import sys, turnlog; turnlog.open({path!r}).conversation().prepare('Hi')"
+    code += "; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "pydantic" in loaded
     assert not loaded & {"typer", "rich", "fastapi", "httpx2", "yaml", "sqlite_utils", "psycopg"}

@@ -128,10 +128,9 @@ def _explain(found: "turnlog.Audit", account: list["turnlog.Accounted"]) -> None
     if found.prepared:
         print("Prepared for the caller's own client: turnlog did not see it leave.")
     if summary := found.summary:
+        author = one_line(summary.model or "extraction")
         spans = ", ".join(f"{first}-{last}" for first, last in summary.covers)
-        print(
-            f"\nSummary {summary.seq} of events {spans}, by {one_line(summary.model or 'extraction')}:"
-        )
+        print(f"\nSummary {summary.seq} of events {spans}, by {author}:")
         print(indented(summary.text or "(erased)"))
     print()
     output.print_table(
@@ -154,9 +153,7 @@ def _explain(found: "turnlog.Audit", account: list["turnlog.Accounted"]) -> None
     if account and (
         older := found.account(1, before=account[-min(len(account), _EXPLAINED)].message.seq)
     ):
-        print(
-            f"Not all messages up to {older[0].message.seq} are listed; --limit and --json show more."
-        )
+        print(f"Up to {older[0].message.seq}, not all are listed; --limit and --json show more.")
 
 
 def _print_diff(found: "turnlog.Audit") -> None:
@@ -174,7 +171,7 @@ def _print_diff(found: "turnlog.Audit") -> None:
         print(f"Changed: {one_line(', '.join(diff.changed_settings))}")
     for sign, style, sections in (("-", "red", diff.removed), ("+", "green", diff.added)):
         for section in sections:
-            line = f"{sign} {one_line(section.role)} ({section.tokens:,}) {one_line(section.text, 100)}"
+            line = one_line(f"{sign} {section.role} ({section.tokens:,}) {section.text}", 120)
             print(styled(line, style))
 
 

@@ -65,9 +65,8 @@ def print_message(message: "turnlog.MessageAdded") -> None:
     who = styled(one_line(message.speaker or message.role), ROLE_STYLES[message.role])
     marks = [f"quotes {seq}" for seq in message.quotes]
     marks += [message.status] * (message.status != "completed") + ["erased"] * message.erased
-    print(
-        f"{message.seq} {who} {styled(local_time(message.time), 'dim')} {styled(', '.join(marks), 'yellow')}".rstrip()
-    )
+    when, marked = styled(local_time(message.time), "dim"), styled(", ".join(marks), "yellow")
+    print(f"{message.seq} {who} {when} {marked}".rstrip())
     lines = [message.text] if message.text else []
     lines += [f"→ {call.name}({call.arguments})" for call in message.tool_calls]
     lines += [f"({part.type})" for part in message.parts if part.type in ("image", "file")]

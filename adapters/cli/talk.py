@@ -24,7 +24,7 @@ Params = Annotated[
 def demo(
     env: Env,
     keep: Annotated[str | None, typer.Option(metavar="FILE", help="Keep its store here.")] = None,
-    serve: Annotated[bool, typer.Option("--serve", help="Open it in the inspector.")] = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Open it in the page.")] = False,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="For --serve.")] = None,
 ) -> None:
     """Play a long support conversation, and show what the model saw. Needs no key or network."""

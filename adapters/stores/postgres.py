@@ -208,7 +208,8 @@ class PostgresStore(SqlStore):
         if view.indexes_text:
             db.execute("DROP TABLE IF EXISTS search_terms")
             db.execute(
-                'CREATE TABLE search_terms (term TEXT COLLATE "C", id BIGINT, PRIMARY KEY (term, id))'
+                "CREATE TABLE search_terms "
+                '(term TEXT COLLATE "C", id BIGINT, PRIMARY KEY (term, id))'
             )
             db.execute("CREATE INDEX ON search_terms USING brin (id)")
 

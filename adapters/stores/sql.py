@@ -183,8 +183,9 @@ class SqlStore(ABC):
 
     def snapshot(self, stream: str, through: int) -> tuple[int, bytes] | None:
         rows = self.select(
-            f"SELECT originator_version, {self.state_column} FROM snapshots WHERE originator_id = ? "
-            "AND originator_version <= ? ORDER BY originator_version DESC LIMIT 1",
+            f"SELECT originator_version, {self.state_column} FROM snapshots "
+            "WHERE originator_id = ? AND originator_version <= ? "
+            "ORDER BY originator_version DESC LIMIT 1",
             (stream, through),
         )
         return (rows[0][0], rows[0][1] or b"") if rows else None

@@ -28,8 +28,10 @@ def later(monkeypatch):
 
 
 def test_each_key_is_read_in_either_spelling_beside_other_programs_sections():
-    camel = "bot: {x: 1}\ncontext:\n  maxTokens: 900\n  autoSummarize: {maxTokens: 50}\n  globalPromptMode: override"
-    snake = "context:\n  max_tokens: 900\n  auto_summarize: {max_tokens: 50}\n  global_prompt_mode: Replace"
+    camel = "bot: {x: 1}\ncontext:\n  maxTokens: 900\n  autoSummarize: {maxTokens: 50}\n"
+    camel += "  globalPromptMode: override"
+    snake = "context:\n  max_tokens: 900\n  auto_summarize: {max_tokens: 50}\n"
+    snake += "  global_prompt_mode: Replace"
     expected = turnlog.Policy(max_tokens=900, summary_max_tokens=50, global_prompt_mode="replace")
     assert policy_of(camel) == policy_of(snake) == expected
     assert set(KEYS.values()) - {"compression"} == set(turnlog.Policy.model_fields)

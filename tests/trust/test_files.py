@@ -91,7 +91,8 @@ with turnlog.open(sys.argv[2]) as other:  # imports all, while the code can stil
 if os.geteuid() == 0:
     os.setuid(65534)
 with turnlog.open(sys.argv[1]) as log:
-    print(len(log.find("a").history()), log.sessions()[0].id, len(log.search("garden")), log.verify().ok)
+    found = len(log.find("a").history()), log.sessions()[0].id, len(log.search("garden"))
+    print(*found, log.verify().ok)
     try:
         log.find("a").add("user", "More")
     except turnlog.StoreError as error:

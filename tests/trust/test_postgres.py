@@ -80,7 +80,7 @@ def test_no_reader_skips_a_slow_commit(opened, postgres_url):
             # Stalls the slow writer after it has taken its position in the log.
             holder.execute(f"INSERT INTO {schema}.names VALUES ('slow', 1, 'held')")
             writes = [pool.submit(slow.conversation("slow").add, "user", "Hi")]
-            waiting = "SELECT COUNT(*) FROM pg_locks WHERE NOT granted AND pid IN (SELECT pid FROM pg_stat_activity WHERE ? = ANY(pg_blocking_pids(pid)))"
+            waiting = "SELECT COUNT(*) FROM pg_stat_activity WHERE ? = ANY(pg_blocking_pids(pid))"
             while not sql(postgres_url, waiting, holder.info.backend_pid)[0][0]:
                 pass
             writes.append(pool.submit(quick.conversation("quick").add, "user", "Hi"))

@@ -152,7 +152,7 @@ def test_a_character_split_across_bytes_or_chunks_comes_whole(provider):
 
 
 def test_an_anthropic_error_after_a_200_is_an_error(provider):
-    event = b'event: error\ndata: {"type":"error","error":{"type":"overloaded_error","message":"Busy"}}\n\n'
+    event = b'event: error\ndata: {"error":{"type":"overloaded_error","message":"Busy"}}\n\n'
     with pytest.raises(turnlog.ProviderError, match="Busy") as raised:
         answer(provider, "anthropic:x", Raw(event))
     assert raised.value.retryable

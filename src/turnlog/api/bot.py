@@ -21,7 +21,7 @@ _ENDED = (
     "对话已结束，下一条消息将开始新的对话。",
 )
 _STATUS = (
-    "Conversation: {messages} messages in {rounds} rounds; the context has {tokens} of {budget} tokens.",
+    "Conversation: {messages} messages in {rounds} rounds; context {tokens} of {budget} tokens.",
     "当前对话：{messages} 条消息，{rounds} 轮；上下文 {tokens} / {budget} tokens。",
 )
 _NONE = ("There is no conversation yet.", "还没有进行中的对话。")

@@ -16,7 +16,6 @@ from turnlog.engine.handle import Handle
 from turnlog.engine.limits import clean_json, clean_object
 from turnlog.engine.log.head import Draft
 from turnlog.engine.messages import Input
-from turnlog.engine.policy import suggest
 from turnlog.engine.prepare import Effort, Unready, add_question, settle
 from turnlog.engine.request.context import Needs
 from turnlog.engine.request.model import Format, Options
@@ -47,10 +46,8 @@ class Preparing:
         self._wiring, self._handle, self._options = wiring, handle, _PLAIN
         fields: dict[str, Any] = {}
         if given:
-            for name in given.keys() - (known := PrepareOptions.__optional_keys__):
-                raise InvalidInput(
-                    f"unknown option {name!r}; a model's parameters go in params={suggest(name, known)}"
-                )
+            for name in given.keys() - PrepareOptions.__optional_keys__:
+                raise InvalidInput(f"unknown option {name!r}; a model's own go in params={{...}}")
             fields = {name: given.get(name) for name in ("speaker", "member", "metadata", "key")}
             tools = clean_json(given.get("tools") or [], "the tools")
             self._options = Options(
