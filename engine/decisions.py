@@ -70,10 +70,25 @@ def add_message(draft: Draft, message: NewMessage, **fields: Any) -> e.MessageAd
     if "member" not in values:
         if message.role == "user":
             values["member"] = values.get("speaker")
-        elif question := (state.turn_question if state.turn else state.question):
-            values["member"] = draft.event(question, e.MessageAdded).member
+        elif message.role != "system" and state.question:
+            values["member"] = _member_answered(draft)
     event: e.MessageAdded = e.MessageAdded.__pydantic_validator__.validate_python(values)
     return draft.record(event)
+
+
+def _member_answered(draft: Draft) -> str | None:
+    state = draft.state
+    question = draft.event(state.turn_question if state.turn else state.question, e.MessageAdded)
+    if not (state.turn or draft.policy.group_context_sharing):
+        newest = list(islice(draft.newest(e.MessageAdded), 2))
+        if len({message.member for message in newest if _is_prepared_for(draft, message)}) > 1:
+            raise InvalidInput("two members are waiting; say with member= whom this answers")
+    return question.member
+
+
+def _is_prepared_for(head: Head, message: e.MessageAdded) -> bool:
+    following = head.oldest(e.RequestRecorded, message.seq, message.seq + 2)
+    return message.role == "user" and any(request.prepared for request in following)
 
 
 def add_messages(draft: Draft, messages: Sequence[NewMessage]) -> list[e.MessageAdded]:
@@ -128,6 +143,12 @@ def checked_question(question: NewMessage) -> NewMessage:
     if not (media or text_of(content).strip()):
         raise InvalidInput("the message is empty")
     return question
+
+
+def reject(draft: Draft, question: NewMessage, verdict: Verdict) -> e.MessageAdded:
+    rejected = written_before(draft, question) or add_message(draft, question, status="rejected")
+    record_verdict(draft, rejected, verdict)
+    return rejected
 
 
 def record_verdict(
@@ -210,7 +231,9 @@ def load_skill(draft: Draft, name: str, instructions: str) -> None:
 
 def retract(draft: Draft, seq: int) -> None:
     visible_message(draft, seq)
-    withdraw(draft, "retracted", seq, seq)
+    later = visible_messages(draft, seq, draft.state.repeater)
+    for gone in (seq, *[m.seq for m in later if m.role == "tool" and seq in m.quotes]):
+        withdraw(draft, "retracted", gone, gone)
 
 
 def edit(

@@ -49,6 +49,10 @@ class OverBudget(TurnlogError):
         self.needed, self.budget = needed, budget
 
 
+class Rejected(TurnlogError):
+    """The moderator blocked a message given to `prepare`. It is recorded as rejected."""
+
+
 class NoModel(TurnlogError):
     """A turn was asked for, and there is no model to answer it."""
 

@@ -273,7 +273,8 @@ class LimitLearned(Event):
 class RequestRecorded(Event):
     """The `n`th request to a model, as a recipe (see `request.recipe`) and a digest.
 
-    In `account`, a later range overrides an earlier one. `estimate` is `tokens` before the
+    In `account`, a later range overrides an earlier one; an `other_member` range holds only for
+    messages of members other than the question's. `estimate` is `tokens` before the
     correction by the provider's counts.
     """
 

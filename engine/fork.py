@@ -6,18 +6,19 @@ from turnlog.engine import decisions
 from turnlog.engine import events as e
 from turnlog.engine.errors import Conflict, NotFound
 from turnlog.engine.handle import Handle
+from turnlog.engine.limits import whole_numbers
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.journal import now
 from turnlog.engine.log.lineage import Lineage
-from turnlog.engine.log.visible import Withdrawn, visible_messages
 
 
 def fork(parent: Head, seq: int | None, child: Handle) -> None:
     """Store `child` as `parent` stood at message `seq`, which may be a withdrawn one."""
-    if seq is None:
-        seq = next((message.seq for message in visible_messages(parent, backwards=True, page=1)), 0)
-    if not 0 < seq <= parent.state.seq or not any(parent.oldest(e.MessageAdded, seq - 1, seq)):
-        raise NotFound(f"conversation {parent.lineage.label} has no message {seq}")
+    whole_numbers(seq=seq)
+    if seq is None and parent.state.messages:  # all of it, but for a turn that is still running
+        seq = parent.state.turn_question if parent.state.turn else parent.state.seq
+    elif not (seq and any(parent.oldest(e.MessageAdded, seq - 1, seq))):
+        raise NotFound(f"conversation {parent.lineage.label} has no message {seq or 'yet'}")
     then = parent.at(seq)
     segments = parent.lineage.segments
     started = e.ConversationStarted(
@@ -32,9 +33,9 @@ def fork(parent: Head, seq: int | None, child: Handle) -> None:
     lineage = Lineage(parent.lineage.store, os.urandom(8).hex(), started)
     draft = Draft(Head(lineage, then.state, then.hash), started.at)
     draft.record(started)
-    for first, last in Withdrawn(parent, seq).spans:
-        if last < seq:  # retracted since, and must not come back
-            decisions.withdraw(draft, "retracted", first, last)
+    for withdrawn in parent.oldest(e.MessagesWithdrawn, seq):
+        if withdrawn.span[1] < seq:  # retracted since, and must not come back
+            decisions.withdraw(draft, "retracted", *withdrawn.span)
     if child.stream or not lineage.store.append([draft.batch])[0]:
         raise Conflict(f"there is already a conversation {child.name!r}")
     child.committed(draft)

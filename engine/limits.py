@@ -83,3 +83,18 @@ def clean_object(value: Any, what: str) -> dict[str, Any]:
         raise InvalidInput(f"{what} must be a mapping, not {type(value).__name__}")
     cleaned: dict[str, Any] = clean_json(value, what)
     return cleaned
+
+
+def whole_number(value: Any, what: str) -> int:
+    """A seq, a request's number or a limit."""
+    if type(value) is not int or not 0 <= value < 2**62:
+        hint = "; pass its .seq" if hasattr(value, "seq") else ""
+        raise InvalidInput(f"{what} must be a whole number, 0 or more, not {value!r:.40}{hint}")
+    return value
+
+
+def whole_numbers(**given: Any) -> None:
+    """Check the optional ones."""
+    for name, value in given.items():
+        if value is not None:
+            whole_number(value, name)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import ConfigDict, Field, ValidationError
 
 from turnlog.engine.errors import InvalidInput, first_problem
+from turnlog.engine.limits import clean_text
 from turnlog.engine.parts import Frozen
 
 DEFAULT_MAX_MESSAGES = 20
@@ -60,7 +61,8 @@ class Policy(Frozen):
             for name in settings.keys() - _NAMES:
                 raise InvalidInput(f"unknown setting {name!r}{suggest(name, _NAMES)}")
             try:
-                super().__init__(**settings)
+                texts = {n: clean_text(v, n) for n, v in settings.items() if isinstance(v, str)}
+                super().__init__(**settings | texts)
             except ValidationError as error:
                 raise InvalidInput(f"bad setting {first_problem(error)}") from None
 
@@ -77,6 +79,11 @@ class Policy(Frozen):
 
 
 _NAMES = frozenset(Policy.model_fields)
+
+
+def check_policy(policy: object) -> None:
+    if policy is not None and not isinstance(policy, Policy):
+        raise InvalidInput(f"policy must be a turnlog.Policy, not {type(policy).__name__}")
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

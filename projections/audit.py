@@ -17,7 +17,7 @@ from turnlog.engine.log.state import SNAPSHOT_EVERY, restore_snapshot
 from turnlog.engine.log.visible import Withdrawn
 from turnlog.engine.request.recipe import rebuild
 from turnlog.engine.tokens import MESSAGE_TOKENS, estimate
-from turnlog.projections.context.entry import sendable
+from turnlog.projections.context.entry import is_for, sendable
 
 Fate = e.Fate | Literal["withdrawn", "rejected", "erased", "empty"]
 SENT: frozenset[Fate] = frozenset({"verbatim", "pinned", "clipped", "quoted", "recalled"})
@@ -123,11 +123,15 @@ class Audit:
         event = self.event
         withdrawn = Withdrawn(self._head.at(event.seq), messages[0].seq)
         reasons = dict(zip(event.recalled, event.recall_reasons, strict=False))
+        asker = self._head.event(event.question, e.MessageAdded).member if event.question else None
         found = []
         for message in messages:
             seq, reason = message.seq, ""
             ranges = (fate for first, last, fate in reversed(event.account) if first <= seq <= last)
-            fate: Fate = next(ranges, "not_needed")
+            is_own = is_for(message, asker)
+            fate: Fate = next(
+                (f for f in ranges if f != "other_member" or not is_own), "not_needed"
+            )
             if seq in event.recalled:
                 fate, reason = "recalled", reasons.get(seq) or "next to a match"
             elif seq in withdrawn:
@@ -256,7 +260,7 @@ def _seq_before(head: Head, n: int) -> int:
         share = (n - low[1]) / (high[1] - low[1] + 1) if steps % 3 < 2 else 0.5
         probe = low[0] + int((high[0] - low[0]) * min(share, 1))
         probe = min(max(probe, low[0] + SNAPSHOT_EVERY), high[0] - 1)
-        stream = next(s for s, after, through in head.lineage.segments if after < probe <= through)
+        stream = head.lineage.holder(probe)
         snapshot = head.lineage.store.snapshot(stream, probe)
         restored = restore_snapshot(snapshot[1]) if snapshot and snapshot[0] > low[0] else None
         if restored is None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from turnlog.engine.errors import InvalidInput
 from turnlog.engine.events import ConversationRenamed, HistorySummarized, MessageAdded
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.store import LAST_SEQ
@@ -24,8 +23,6 @@ def history(
     """Oldest first. With a `limit`: the first after `after` if that is given, else the newest."""
     if limit is None:
         return list(all_messages(head, now, after or 0, LAST_SEQ if before is None else before))
-    if limit < 0:
-        raise InvalidInput(f"the limit must be 0 or more, not {limit}")
     before = LAST_SEQ if before is None else before
     if after is not None:
         return list(islice(all_messages(head, now, after, before, limit or 1), limit))

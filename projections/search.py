@@ -1,14 +1,16 @@
 """Finding messages in any conversation."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby, islice
+from operator import itemgetter
 
 from turnlog.engine.errors import DamagedEvent, InvalidInput
 from turnlog.engine.events import MessageAdded
 from turnlog.engine.handle import conversation_id
-from turnlog.engine.limits import MAX_NAME_CHARS, clean_text
+from turnlog.engine.limits import MAX_NAME_CHARS, clean_text, whole_numbers
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.store import LAST_SEQ
 from turnlog.engine.log.visible import Withdrawn
@@ -19,6 +21,7 @@ from turnlog.projections.views import Database, Views
 
 _RANKED_FOR_A_PAGE = 500
 _SNIPPET_CHARS = 120
+_FORKS_TRIED = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +49,8 @@ def search(
         raise InvalidInput(
             f"the query has {len(query):,} characters; the limit is {MAX_NAME_CHARS}"
         )
-    if limit is not None and limit < 0:
-        raise InvalidInput(f"the limit must be 0 or more, not {limit}")
+    whole_numbers(limit=limit)
+    user = user and clean_text(user, "the user")
     asked = search_terms(query)
     if not asked:
         return []
@@ -75,18 +78,25 @@ def search(
 def _matches(
     views: Views, db: Database, asked: list[str], user: str | None, within: Head | None
 ) -> Iterator[tuple[Head, MessageAdded]]:
+    for number, found in groupby(_places(views, db, asked, user, within), itemgetter(0)):
+        while seqs := {seq for _, seq in islice(found, _RANKED_FOR_A_PAGE)}:
+            with suppress(DamagedEvent):  # the session list and `verify` report it
+                for head, through in (
+                    [(within, LAST_SEQ)] if within else _holders(views, db, number)
+                ):
+                    shown = list(_visible(head, [seq for seq in seqs if seq <= through]))
+                    if user is None or head.started.user == user:
+                        yield from ((head, message) for message in shown if _says(message, asked))
+                    if not (seqs := seqs - {message.seq for message in shown}):
+                        break
+
+
+def _places(
+    views: Views, db: Database, asked: list[str], user: str | None, within: Head | None
+) -> Iterator[tuple[int, int]]:
     for first, last in _ranges(db, user, within):
         while ids := views.store.find_terms(db, asked, first, last, _RANKED_FOR_A_PAGE):
-            for number, found in groupby(map(unpack, ids), lambda place: place[0]):
-                seqs = [seq for _, seq in found]
-                try:
-                    for head, shown in (
-                        [(within, seqs)] if within else _holders(views, db, number, seqs)
-                    ):
-                        if user is None or head.started.user == user:
-                            yield from ((head, m) for m in _visible(head, shown) if _says(m, asked))
-                except DamagedEvent:
-                    continue  # the session list and `verify` report it
+            yield from map(unpack, ids)
             if len(ids) < _RANKED_FOR_A_PAGE:
                 break
             last = ids[-1] - 1
@@ -110,19 +120,15 @@ def _ranges(db: Database, user: str | None, within: Head | None) -> list[tuple[i
     return [(first_id(n), last_id(n, LAST_SEQ)) for (n,) in db.execute(sql, [user, user])]
 
 
-def _holders(
-    views: Views, db: Database, number: int, seqs: list[int]
-) -> Iterator[tuple[Head, list[int]]]:
-    """The conversation that shows these messages: their own or, if it is deleted, a fork."""
+def _holders(views: Views, db: Database, number: int) -> Iterator[tuple[Head, int]]:
+    """Who may show a stream's messages, and through which seq: itself, and then its forks."""
     sql = "SELECT stream, deleted FROM search_streams WHERE number = ?"
     stream, deleted = db.execute(sql, [number])[0]
-    heirs = [(stream, LAST_SEQ)]
-    if deleted:
-        sql = "SELECT stream, through FROM search_forks WHERE ancestor = ? ORDER BY 2 DESC LIMIT 1"
-        heirs = db.execute(sql, [stream])
-    for heir, through in heirs:
-        if not (head := views.journal.peek(heir)).state.deleted:
-            yield head, [seq for seq in seqs if seq <= through]
+    if not deleted:
+        yield views.journal.peek(stream), LAST_SEQ
+    sql = "SELECT stream, through FROM search_forks WHERE ancestor = ? ORDER BY 2 DESC, 1 LIMIT ?"
+    for fork, through in db.execute(sql, [stream, _FORKS_TRIED]):
+        yield views.journal.peek(fork), through
 
 
 def _visible(head: Head, seqs: list[int]) -> Iterator[MessageAdded]:

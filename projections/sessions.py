@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any, ClassVar
 
 from turnlog.engine import events as e
-from turnlog.engine.errors import DamagedEvent, InvalidInput
+from turnlog.engine.errors import DamagedEvent
 from turnlog.engine.handle import conversation_id
+from turnlog.engine.limits import clean_text, whole_numbers
 from turnlog.engine.log.store import LAST_SEQ
 from turnlog.projections.history import UNTITLED, title
 from turnlog.projections.views import Change, Table, View, Views, newest_of_each
@@ -114,9 +115,10 @@ FROM sessions WHERE
 def sessions(
     views: Views, user: str | None, limit: int | None, before: int | None
 ) -> list[Session]:
-    if limit is not None and limit < 0:
-        raise InvalidInput(f"the limit must be 0 or more, not {limit}")
-    where, parameters = ("owner = ? AND ", [user]) if user is not None else ("", [])
+    whole_numbers(limit=limit, before=before)
+    where, parameters = (
+        ("owner = ? AND ", [clean_text(user, "the user")]) if user is not None else ("", [])
+    )
     return _select(
         views,
         f"{where}messages > 0 AND position < ? ORDER BY position DESC LIMIT ?",
@@ -126,7 +128,9 @@ def sessions(
 
 def active(views: Views, user: str | None) -> Session | None:
     """The open conversation that the user last activated, started or wrote in."""
-    where, parameters = ("owner IS NULL", []) if user is None else ("owner = ?", [user])
+    where, parameters = (
+        ("owner IS NULL", []) if user is None else ("owner = ?", [clean_text(user, "the user")])
+    )
     found = _select(views, f"{where} AND ended = 0 ORDER BY activated DESC LIMIT 1", parameters)
     return found[0] if found else None
 

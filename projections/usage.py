@@ -65,6 +65,7 @@ class UsageRow:
 
 
 def usage(views: Views, by: Sequence[str], user: str | None) -> list[UsageRow]:
+    by = [by] if isinstance(by, str) else by
     for group in by:
         if group not in GROUPS:
             raise InvalidInput(f"usage is grouped by day, model or user, not {group!r}")

@@ -32,9 +32,6 @@ def serve(
     gateway_policy: Annotated[
         bool, typer.Option("--gateway-policy", help="Build /v1's contexts by the policy.")
     ] = False,
-    gateway_users: Annotated[
-        bool, typer.Option("--gateway-users", help="Let users' tokens call /v1.")
-    ] = False,
 ) -> None:
     """Serve the HTTP API, the chat page and the inspector [TURNLOG_TOKEN]."""
     from turnlog.adapters.server import Limits
@@ -46,7 +43,6 @@ def serve(
         hosts=allow_host or (),
         limits=Limits(max_body_mb * 2**20, max_turns, max_user_turns),
         gateway_policy=gateway_policy,
-        gateway_users=gateway_users,
     )
 
 

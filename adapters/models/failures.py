@@ -12,8 +12,9 @@ from turnlog.engine.limits import clean_text
 
 _TOO_LONG = re.compile(
     r"context[ _](?:length|window|size|limit)|prompt is too long|input token count"
-    r"|input is too long|request[ _]too[ _]large|too many (?:input )?tokens|maximum (?:prompt|model) length"
-    r"|exceed_context|reduce the length|exceeded model token limit|range of input length",
+    r"|input is too long|request[ _]too[ _]large|too many (?:input )?tokens"
+    r"|maximum (?:prompt|model) length|exceed_context"
+    r"|reduce the length|exceeded model token limit|range of input length",
     re.IGNORECASE,
 )
 _LIMIT = re.compile(

@@ -19,7 +19,7 @@ from turnlog.adapters.server import (
     schemas,
     turn_routes,
 )
-from turnlog.adapters.server.access import TheService, Who, require_operator
+from turnlog.adapters.server.access import TheService, Who
 from turnlog.adapters.server.guard import Guard
 from turnlog.adapters.server.limits import Limits
 from turnlog.adapters.server.responses import handle_errors
@@ -39,7 +39,6 @@ def create_app(
     origins: Collection[str] = (),
     limits: Limits | None = None,
     gateway_policy: bool = False,
-    gateway_users: bool = False,
 ) -> FastAPI:
     """The API, the gateway and the page, to run or to mount in an app of your own.
 
@@ -59,7 +58,7 @@ def create_app(
     )
     app.state.service = service
     app.include_router(_api())
-    app.include_router(_gateway(log, gateway_policy, gateway_users))
+    app.include_router(_gateway(log, gateway_policy))
     app.include_router(reference.router)
     app.router.default = StaticFiles(directory=_PAGE, html=True, check_dir=False)
     handle_errors(app)
@@ -79,15 +78,8 @@ def _api() -> APIRouter:
     return api
 
 
-def _gateway(log: Log, use_policy: bool, for_users: bool) -> APIRouter:
-    """Its caller chooses ids, prompts and models and reads the provider's errors, which is more
-    than a user's token allows anywhere else."""
-
-    async def admit(caller: Who) -> None:
-        if not for_users:
-            require_operator(caller, "use the gateway; see --gateway-users")
-
-    gateway = APIRouter(dependencies=[_BEARER, Depends(admit), Depends(_counted_as_a_turn)])
+def _gateway(log: Log, use_policy: bool) -> APIRouter:
+    gateway = APIRouter(dependencies=[_BEARER, Depends(_counted_as_a_turn)])
     gateway.include_router(gateway_router(log, _user_of, use_policy=use_policy))
     return gateway
 

@@ -70,6 +70,7 @@ class PostgresStore(SqlStore):
     read_only = False
 
     def __init__(self, url: str) -> None:
+        super().__init__()
         settings, self.schema = _read_url(url)
         self._password = str(settings.get("password") or "")
         self.path = f"PostgreSQL database {settings.get('dbname', '')!r}"

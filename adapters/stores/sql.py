@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -49,6 +50,13 @@ class SqlStore(ABC):
     state_parameter: str
     lookups_missing = False
     """Whether opening found a lookup table dropped, and made it again empty."""
+
+    def __init__(self) -> None:
+        self.process = os.getpid()
+
+    def require_same_process(self) -> None:
+        if os.getpid() != self.process:
+            raise StoreError("a log cannot be used after os.fork(); open it in each process")
 
     @abstractmethod
     def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
@@ -100,6 +108,7 @@ class SqlStore(ABC):
         return [len(batches) > 1 and self.append_all([batch]) for batch in batches]
 
     def append_all(self, batches: Sequence[Batch]) -> bool:
+        self.require_same_process()
         try:
             with self.writing() as db:
                 self._insert(db, batches)
@@ -191,6 +200,7 @@ class SqlStore(ABC):
         return (rows[0][0], rows[0][1] or b"") if rows else None
 
     def find_name(self, name: str, generation: int | None = None) -> tuple[int, str] | None:
+        self.require_same_process()
         rows = self.select(
             "SELECT generation, stream FROM names WHERE name = ? AND generation BETWEEN ? AND ? "
             "ORDER BY generation DESC LIMIT 1",

@@ -47,6 +47,7 @@ class SqliteStore(SqlStore):
     state_parameter = "CAST(? AS TEXT)"
 
     def __init__(self, path: str, create: bool = True) -> None:
+        super().__init__()
         self.path = os.path.abspath(os.path.expanduser(path))
         writable = os.access(self.path, os.W_OK) and os.access(os.path.dirname(self.path), os.W_OK)
         if not writable and not os.path.exists(self.path):

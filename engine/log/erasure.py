@@ -7,24 +7,24 @@ What is left to find is what was computed from it: summaries, digests, a turn's 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from turnlog.engine import events as e
 from turnlog.engine.errors import Conflict, NotFound
-from turnlog.engine.handle import conversation_id
+from turnlog.engine.handle import Handle, conversation_id
 from turnlog.engine.log import codec
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.journal import Journal, now
 from turnlog.engine.log.lineage import Lineage
 from turnlog.engine.log.store import Erasure, scan
-from turnlog.engine.parts import ToolResult
 from turnlog.engine.request.recipe import Op, defined_by
 from turnlog.engine.turn import lease
-from turnlog.engine.turn.ready_made import RECORD_TOOLS, shows
 
 _DIGEST_GROUP = (2,)
 _ATTEMPTS = 20
+Chosen = tuple[set[str], dict[str, set[int]]]
+"""Whole streams, and single messages by the stream that holds them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,17 +43,20 @@ class _Plan:
 
     groups: dict[int, Collection[int] | None] = field(default_factory=dict)
     whole: bool = False
+    inherited_through: int = 0
+    """The last seq that it has from a stream which is erased whole."""
 
 
-def purge(
-    journal: Journal, streams: Collection[str], messages: Mapping[str, set[int]]
-) -> tuple[Purged, list[str]]:
-    """Erase whole streams, and single messages, given by the stream that holds them.
-
-    Also returns every stream that it touched.
-    """
+def purge(journal: Journal, choose: Callable[[], Chosen]) -> tuple[Purged, list[str]]:
+    """Erase what is chosen. Also returns every stream that it touched."""
     for _ in range(_ATTEMPTS):
+        streams, messages = choose()
         heads = _affected(journal, {*streams, *messages})
+        # A running turn holds the old text and could write it again, and its reply may be chosen.
+        if running := [h for h in heads.values() if h.state.turn and not h.state.deleted]:
+            for head in running:
+                journal.write(Handle.of(journal, head), lease.close_now)
+            continue
         plans = {
             stream: _Plan(whole=True) if stream in streams else _plan(head, streams, messages)
             for stream, head in heads.items()
@@ -73,16 +76,19 @@ def purge(
     raise Conflict("the conversation kept changing while it was being purged; try again")
 
 
-def holder(head: Head, seq: int) -> str:
-    """The stream that holds a message, which a fork may have inherited."""
-    if not any(head.oldest(e.MessageAdded, seq - 1, seq)):
-        raise NotFound(f"conversation {head.lineage.label} has no message {seq}")
-    return next(
-        stream for stream, after, through in head.lineage.segments if after < seq <= through
-    )
+def wordings(head: Head, seq: int) -> dict[str, set[int]]:
+    """A message and those that it is an edit of, by the streams that hold them."""
+    found: dict[str, set[int]] = defaultdict(set)
+    while seq or not found:
+        message = next(head.oldest(e.MessageAdded, seq - 1, seq), None)
+        if message is None:
+            raise NotFound(f"conversation {head.lineage.label} has no message {seq}")
+        found[head.lineage.holder(seq)].add(seq)
+        seq = message.replaces
+    return found
 
 
-def of_user(journal: Journal, user: str) -> tuple[set[str], dict[str, set[int]]]:
+def of_user(journal: Journal, user: str) -> Chosen:
     """The streams that a user owns, and their messages, with the replies, in anyone else's."""
     streams: set[str] = set()
     messages: dict[str, set[int]] = defaultdict(set)
@@ -124,6 +130,7 @@ def _plan(head: Head, streams: Collection[str], messages: Mapping[str, set[int]]
             taint.pieces.update(range(head.at(after).state.pieces, head.at(through).state.pieces))
         taint.seqs.update(seq for seq in messages.get(stream, ()) if seq <= through)
     plan = _Plan(dict.fromkeys(taint.seqs))
+    plan.inherited_through = max((last for _, last in taint.spans), default=0)
     for seq in list(taint.seqs):
         if request := head.event(seq, e.MessageAdded).request:
             taint.answered.add(request)
@@ -182,8 +189,10 @@ class _Taint:
                 return event.request in self.answered
             case e.ResponseRecorded():
                 return event.request in self.answered or event.request in self.requests
-            case e.MessageAdded(content=(ToolResult(name=name, text=text), *_)):
-                return name in RECORD_TOOLS and any(shows(text, seq) for seq in self.seqs)
+            case e.MessageAdded(role="tool"):
+                return any(map(self.has, event.quotes))
+            case e.MessageAdded(content="", error=str()):  # a refusal can echo the request
+                return event.request in self.requests
         return False
 
 
@@ -192,7 +201,11 @@ def _erasure(head: Head, plan: _Plan) -> Erasure:
     if plan.whole and not draft.state.deleted:
         draft.record(e.ConversationDeleted(**draft.stamp()))
     elif not plan.whole:
-        lease.interrupt(draft)  # a running turn holds the old text, and could write it again
+        # Its policy may be an erased parent's, and without it members could see each other.
+        texts = {"global_system_prompt": "", "end_notice": ""}
+        if 0 < head.state.policy <= plan.inherited_through:
+            policy = head.policy.model_copy(update=texts)
+            draft.record(e.PolicyChanged(**draft.stamp(), policy=policy))
     draft.record(
         e.EventsPurged(**draft.stamp(), whole=plan.whole, events=tuple(sorted(plan.groups)))
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from functools import cache
 from itertools import chain, islice, repeat
+from operator import itemgetter
 from typing import Any, TypedDict, TypeVar
 
 from turnlog.engine import events as e
@@ -22,15 +23,16 @@ _default_policy = cache(Policy)
 
 
 class Head:
-    """`known` caches events by seq. `window` and `pieces` are caches that their users fill."""
+    """`known` caches events by seq. Others fill `window`, `pieces` and `withdrawn`, also caches."""
 
-    __slots__ = ("hash", "known", "lineage", "pieces", "state", "window")
+    __slots__ = ("hash", "known", "lineage", "pieces", "state", "window", "withdrawn")
 
     def __init__(self, lineage: Lineage, state: State, chain_hash: bytes = b"") -> None:
         self.lineage, self.state, self.hash = lineage, state, chain_hash
         self.known: dict[int, e.Event] = {}
         self.window: Any = None
         self.pieces: Any = None
+        self.withdrawn: tuple[int, int, list[e.Span]] = (0, 0, [])
 
     @classmethod
     def load(cls, store: Store, stream: str, at: int = LAST_SEQ) -> Head:
@@ -67,6 +69,7 @@ class Head:
     def continue_from(self, earlier: Head) -> None:
         self.state, self.hash = earlier.state.copy(), earlier.hash
         self.known, self.window, self.pieces = earlier.known.copy(), earlier.window, earlier.pieces
+        self.withdrawn = earlier.withdrawn
 
     def fold(self, row: codec.Row) -> e.Event:
         if row[0] != self.state.seq + 1:
@@ -214,6 +217,7 @@ class Draft(Head):
     def committed(self) -> Head:
         head = Head(self.lineage, self.state, self.hash)
         head.known, head.window, head.pieces = self.known, self.window, self.pieces
+        head.withdrawn = max(self.withdrawn, self.base.withdrawn, key=itemgetter(0))
         head.forget_old_events()
         return head
 

@@ -54,6 +54,9 @@ class Lineage:
                 read += page
                 page = max(page, min(read // 3, _LARGEST_PAGE))
 
+    def holder(self, seq: int) -> str:
+        return next(stream for stream, after, through in self.segments if after < seq <= through)
+
     def rows_at(self, seqs: Collection[int]) -> dict[int, Row]:
         """Raises `DamagedEvent` if one is missing."""
         found: dict[int, Row] = {}

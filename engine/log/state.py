@@ -43,6 +43,7 @@ class State:
     opening: int = 0  # the first user message, which gives the default title
     question: int = 0  # the newest user message
     guidance: int = 0
+    repeater: int = 0  # the newest tool result that repeats earlier messages
 
     cleared: int = 0  # no model sees anything before this seq
     floor: int = 0  # history before this seq has been compacted
@@ -84,6 +85,8 @@ class State:
             self.rounds += 1
             self.question = message.seq
             self.opening = self.opening or message.seq
+        elif message.quotes and message.role == "tool":
+            self.repeater = message.seq
         if message.turn and message.turn == self.turn:
             self.turn = 0
         if message.usage and message.request == self.request:
@@ -153,7 +156,7 @@ class State:
             case e.PromptChanged():
                 self.prompt = event.seq
             case e.PolicyChanged():
-                self.policy = event.seq
+                self.policy, self.limits = event.seq, ()
             case e.MetadataChanged():
                 self.metadata = event.seq
 

@@ -6,27 +6,45 @@ from typing import cast
 
 from turnlog.engine.errors import NotFound
 from turnlog.engine.events import MessageAdded, MessagesWithdrawn, Span
-from turnlog.engine.log.head import Head
+from turnlog.engine.limits import whole_number
+from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.store import LAST_SEQ
 
+_NEARBY_EVENTS = 1_000
 _MESSAGES = (MessageAdded.type,)
 
 
 class Withdrawn:
-    """The seqs after `after` that are withdrawn, as of a head."""
+    """The seqs that are withdrawn as of a head. It is sure only of those after `after`."""
 
     def __init__(self, head: Head, after: int = 0) -> None:
         self.spans: list[Span] = []
-        if head.state.withdrawals:
-            for first, last in sorted(e.span for e in head.oldest(MessagesWithdrawn, after)):
-                if self.spans and first <= self.spans[-1][1]:
-                    self.spans[-1] = (self.spans[-1][0], max(last, self.spans[-1][1]))
-                else:
-                    self.spans.append((first, last))
+        count = head.state.withdrawals
+        if isinstance(head, Draft) and count == head.base.state.withdrawals:
+            head = head.base  # where what is read outlasts a preview
+        seen, through, spans = head.withdrawn
+        if seen == count:
+            self.spans = spans
+        elif after > max(through, head.state.seq - _NEARBY_EVENTS):
+            self.spans = _merged([event.span for event in head.oldest(MessagesWithdrawn, after)])
+        else:
+            newer = [event.span for event in head.oldest(MessagesWithdrawn, through)]
+            self.spans = _merged(spans + newer)
+            head.withdrawn = (count, head.state.seq, self.spans)
 
     def __contains__(self, seq: int) -> bool:
         before = bisect_right(self.spans, (seq, LAST_SEQ))
         return before > 0 and seq <= self.spans[before - 1][1]
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for span in sorted(spans):
+        if not merged or span[0] > merged[-1][1]:
+            merged.append(span)
+        elif span[1] > merged[-1][1]:
+            merged[-1] = (merged[-1][0], span[1])
+    return merged
 
 
 def visible_messages(
@@ -39,7 +57,7 @@ def visible_messages(
 
 def visible_message(head: Head, seq: int) -> MessageAdded:
     """Raises `NotFound` unless the history shows a message with this seq."""
-    if isinstance(seq, int) and 0 < seq <= head.state.seq:
+    if 0 < whole_number(seq, "a message") <= head.state.seq:
         for message in visible_messages(head, seq - 1, seq):
             return message
     raise NotFound(f"conversation {head.lineage.label} has no message {seq!r}")
@@ -54,7 +72,7 @@ def _forwards(head: Head, after: int, through: int, page: int) -> Iterator[Messa
 
 def _backwards(head: Head, after: int, through: int, page: int) -> Iterator[MessageAdded]:
     # Going back, a withdrawal is met before what it hides, so old ones are never read.
-    later = Withdrawn(head, through)
+    later = Withdrawn(head, min(through, head.state.seq))
     met: list[Span] = []
     while through > after:
         for event in head.events(after, through, (*_MESSAGES, MessagesWithdrawn.type), True, page):

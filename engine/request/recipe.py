@@ -116,7 +116,8 @@ class RecipeWriter:
             else:
                 self._add_all(op.pieces)
         sent = [op.pieces for op in body.ops if isinstance(op, Items)]
-        if len(self.places) > 2 * sum(map(len, sent)) + 16:
+        contexts = 2 if head.policy.group_context_sharing else 16  # or each member has their own
+        if len(self.places) > contexts * (sum(map(len, sent)) + 8):
             used = (p for pieces in sent for piece in pieces for p in (piece, *piece.usual))
             self.places = {piece.key: self.places[piece.key] for piece in used if piece.shared}
 

@@ -21,6 +21,8 @@ from turnlog.engine.parts import Citation, Part, Passage, Reasoning, TextPart, T
 from turnlog.engine.request.model import Completion, Options
 from turnlog.engine.request.record import Request, one_off, record_request
 from turnlog.engine.request.text import Text
+from turnlog.engine.turn.gate import judge
+from turnlog.engine.turn.ready_made import repeated_in
 from turnlog.engine.turn.reply import Reply
 from turnlog.engine.turn.requesting import Requesting
 from turnlog.engine.turn.runtime import Runtime
@@ -33,6 +35,7 @@ from turnlog.engine.turn.updates import Update, Updates
 _MOST_SHRINKS = 3
 _MOST_CORRECTIONS = 2
 _SNIPPET_CHARS = 300
+_SECONDS_FOR_SUGGESTIONS = 15
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
 
 
@@ -192,7 +195,7 @@ class Answering:
 
         async def run(call: ToolCall) -> None:
             result = await answer_call(call, tools, self._question)
-            new = NewMessage.of("tool", (result,))
+            new = NewMessage.of("tool", (result,), quotes=repeated_in(result))
             message = await self._scribe.write(lambda draft: decisions.add_message(draft, new))
             self._updates.add(Update("tool_result", message=message, call=call))
 
@@ -216,11 +219,20 @@ class Answering:
     async def _suggest(self, reply: NewMessage) -> None:
         assert self._steps.suggester
         self._question = replace(self._question, reply=text_of(reply.content))
+        moderator, left = (
+            self._steps.moderator,
+            anyio.current_effective_deadline() - anyio.current_time(),
+        )
         try:
-            found = await run_step(self._steps.suggester, self._question)
-            reply.extra["suggestions"] = tuple(clean_text(text, "a suggestion") for text in found)
+            with anyio.fail_after(min(_SECONDS_FOR_SUGGESTIONS, 0.8 * left)):
+                found = await run_step(self._steps.suggester, self._question)
+                texts = [clean_text(text, "a suggestion") for text in found]
+                passed = [
+                    t for t in texts if not (moderator and (await judge(moderator, t)).blocked)
+                ]
+            reply.extra["suggestions"] = tuple(passed)
         except Exception as error:  # the reply is good without them
-            self._notify(f"no suggestions: {error}")
+            self._notify(f"no suggestions: {str(error) or 'they took too long'}")
 
     async def _ask_model(self, purpose: str, instructions: str) -> str:
         model, contexts = self._steps.model, self._runtime.contexts

@@ -9,12 +9,14 @@ import anyio
 
 from turnlog.engine import decisions
 from turnlog.engine import events as e
+from turnlog.engine.errors import ConversationClosed
 from turnlog.engine.handle import Handle
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.messages import NewMessage
 from turnlog.engine.parts import text_of
 from turnlog.engine.prepare import Effort, Unready, add_question
 from turnlog.engine.request.record import Request
+from turnlog.engine.turn import lease
 from turnlog.engine.turn.gate import judge
 from turnlog.engine.turn.requesting import Requesting
 from turnlog.engine.turn.runtime import Runtime
@@ -55,6 +57,8 @@ class Beginning:
     ) -> None:
         self._runtime, self._handle, self._steps, self._ask = runtime, handle, steps, ask
         self._requesting = requesting
+        self._started: e.TurnStarted | None = None
+        self._abandoned = False
 
     async def begin(self) -> Begun:
         verdict = None
@@ -66,6 +70,26 @@ class Beginning:
                     return await self._record_question(verdict)
             except _Busy:  # another process has a turn running here
                 await anyio.sleep(POLL_SECONDS)
+            except ConversationClosed:
+                if begun := await anyio.to_thread.run_sync(self._answered_before):
+                    return begun
+                raise
+            except anyio.get_cancelled_exc_class():  # asyncio's own cancel goes through a shield
+                self._abandoned = True
+                with anyio.CancelScope(shield=True):
+                    await self._handle.journal.awrite(self._handle, self._close_if_begun)
+                raise
+
+    def _close_if_begun(self, draft: Draft) -> None:
+        if draft.state.turn and draft.event(draft.state.turn, e.TurnStarted) == self._started:
+            lease.close_now(draft)
+
+    def _answered_before(self) -> Begun | None:
+        """A retry of the turn that ended its conversation still gets its reply."""
+        now, asked = self._handle.draft(), self._ask.question
+        question = decisions.written_before(now, asked) if asked and not now.state.deleted else None
+        reply = reply_to(now, question.seq) if question else None
+        return Begun(question, now, reply=reply) if question and reply else None
 
     async def _record_question(self, verdict: Verdict | None) -> Begun:
         handle, quick = self._handle, not self._steps.guided
@@ -81,19 +105,19 @@ class Beginning:
         question = decisions.written_before(draft, ask.question) if ask.question else None
         if question and (reply := reply_to(draft, question.seq)):
             return Begun(question, draft, reply=reply)
-        if draft.state.turn:
+        if draft.state.turn or self._abandoned:
             raise _Busy
         blocked = verdict is not None and verdict.blocked
         if ask.question is None:
             question = decisions.rewind(draft, ask.again)
+        elif question is None and verdict and blocked:
+            question = decisions.reject(draft, ask.question, verdict)
         elif question is None:
-            if blocked:
-                question = decisions.add_message(draft, ask.question, status="rejected")
-            else:
-                question = add_question(draft, contexts, ask.question, ask.quotes, effort)
+            question = add_question(draft, contexts, ask.question, ask.quotes, effort)
             if verdict:
                 decisions.record_verdict(draft, question, verdict)
-        turn = draft.record(e.TurnStarted(**draft.stamp(), question=question.seq)).seq
+        self._started = draft.record(e.TurnStarted(**draft.stamp(), question=question.seq))
+        turn = self._started.seq
         if blocked:
             refusal = NewMessage.of("assistant", self._steps.refusal, status="rejected", turn=turn)
             return Begun(question, draft, reply=decisions.add_message(draft, refusal))
@@ -119,5 +143,6 @@ def ending_of(head: Head, turn: int) -> e.MessageAdded | None:
 async def judge_question(steps: Steps, question: NewMessage) -> Verdict:
     assert steps.moderator
     with anyio.move_on_after(steps.timeout):
-        return await judge(steps.moderator, text_of(question.content))
+        said = (question.extra.get("speaker"), text_of(question.content))
+        return await judge(steps.moderator, "\n".join(filter(None, said)))
     return Verdict(True, "the moderator did not answer in time")

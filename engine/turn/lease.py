@@ -51,9 +51,18 @@ def unfinished_reply(head: Head, now: int | None) -> e.MessageAdded | None:
     )
 
 
-def close_if_dead(draft: Draft, even_if_alive: bool = False) -> None:
-    if not draft.state.turn or (is_alive(draft, draft.now) and not even_if_alive):
-        return
+def close_if_dead(draft: Draft) -> None:
+    if draft.state.turn and not is_alive(draft, draft.now):
+        _close(draft)
+
+
+def close_now(draft: Draft) -> None:
+    """End any running turn as interrupted, with the text that it has saved."""
+    if interrupt(draft):
+        _close(draft)
+
+
+def _close(draft: Draft) -> None:
     reply = unfinished_reply(draft, draft.now)
     assert reply
     close_calls(draft, "unknown")

@@ -7,9 +7,9 @@ from itertools import islice
 
 from turnlog.engine.events import MessageAdded
 from turnlog.engine.log.visible import visible_messages
+from turnlog.engine.parts import ToolResult
 from turnlog.engine.turn.steps import Intent, Question
 
-RECORD_TOOLS = ("search_record", "read_record")
 _LONGEST_LINE = 2_000
 
 
@@ -82,6 +82,8 @@ def _line(message: MessageAdded) -> str:
     return f"#{message.seq} {message.time.date()} {said}"
 
 
-def shows(result: str, seq: int) -> bool:
-    """Whether the result of a record tool repeats a message."""
-    return re.search(rf"(?m)^#{seq} ", result) is not None
+def repeated_in(result: ToolResult) -> tuple[int, ...]:
+    """The messages that a record tool's result repeats, which must leave it when they go."""
+    if result.name not in (search_record.__name__, read_record.__name__):
+        return ()
+    return tuple(map(int, re.findall(r"(?m)^#(\d+) ", result.text)))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, cast
 
 from turnlog.engine.events import MessageAdded
@@ -110,13 +110,27 @@ class Steps:
         return bool(self.recognizer or self.prompt or self.retriever)
 
 
-async def run_step(step: Callable[..., MaybeAwaitable[T]], *args: Any, **kwargs: Any) -> T:
+async def run_step(step: Callable[..., MaybeAwaitable[T]], /, *args: Any, **kwargs: Any) -> T:
     """An interrupt does not wait for a sync step: its thread is left to finish unheard."""
-    from anyio import to_thread
+    import anyio
 
-    call = partial(step, *args, **kwargs)
+    def call() -> MaybeAwaitable[T]:
+        with _no_exit():
+            return step(*args, **kwargs)
+
     if inspect.iscoroutinefunction(step) or inspect.iscoroutinefunction(type(step).__call__):
         result = call()
-    else:
-        result = await to_thread.run_sync(call, abandon_on_cancel=True)
-    return cast(T, await result if inspect.isawaitable(result) else result)
+    else:  # outside the shared pool, which slow steps would otherwise fill
+        own = anyio.CapacityLimiter(1)
+        result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=own)
+    with _no_exit():
+        return cast(T, await result if inspect.isawaitable(result) else result)
+
+
+@contextmanager
+def _no_exit() -> Iterator[None]:
+    """argparse and its like call `sys.exit`, which would stop the event loop for every turn."""
+    try:
+        yield
+    except SystemExit as exited:
+        raise RuntimeError(f"it called sys.exit({exited.code!r})") from None

@@ -61,13 +61,15 @@ class Summarizing:
         """In the background, it gives way to any other process that is at the same job."""
         self._in_background = in_background
         self._runtime, self._handle, self._model, self._budget = runtime, handle, model, budget
-        self._extra_output = 0
+        self._extra_output = self._room = 0
         self._request: Request | None = None
 
     async def run(self, through: int) -> bool:
         """Returns whether the summary now reaches `through`. A failure is recorded, not raised."""
         whole = await anyio.to_thread.run_sync(self._plan, through)
         for _ in range(compaction.MOST_SUMMARY_CALLS):
+            so_far = self._runtime.contexts.count(whole.previous.text) if whole.previous else 0
+            self._read = max(self._room - so_far, _LEAST_READ_TOKENS)
             calls = compaction.in_calls(whole, self._policy.summary_window_messages, self._read)
             if (first := next(calls, None)) is None:
                 return True
@@ -79,7 +81,7 @@ class Summarizing:
             except Exception as error:
                 await self._write(partial(self._record_failure, stretch, error))
                 if isinstance(error, ContextTooLong) and self._read > _LEAST_READ_TOKENS:
-                    self._read //= 2
+                    self._room = so_far + self._read // 2
                 elif isinstance(error, _ThoughtTooLong) and not self._extra_output:
                     self._extra_output = _ROOM_FOR_REASONING
                 else:
@@ -92,9 +94,8 @@ class Summarizing:
     def _plan(self, through: int) -> Stretch:
         draft = self._handle.preview()
         self._policy, self._size = draft.policy, compaction.summary_tokens(draft, self._budget)
-        room = int((self._budget or compaction.TOKENS_WITH_NO_BUDGET) / draft.state.scale)
-        before = self._runtime.contexts.count(draft.summary.text) if draft.summary else 0
-        self._read = max(room - max(self._size, before) - _OVERHEAD_TOKENS, _LEAST_READ_TOKENS)
+        budget = self._budget or compaction.TOKENS_WITH_NO_BUDGET
+        self._room = int(budget / draft.state.scale) - _OVERHEAD_TOKENS
         return compaction.unsummarized(draft, through, self._budget)
 
     async def _summarize(self, stretch: Stretch) -> e.HistorySummarized:
@@ -110,7 +111,7 @@ class Summarizing:
         text = clean_text(text or "", "the summary").strip()
         if not text:
             raise TurnFailed("the summariser returned nothing")
-        if self._runtime.contexts.count(text) > 2 * self._policy.summary_max_tokens:
+        if self._runtime.contexts.count(text) > 2 * self._size:
             raise TurnFailed("the summary is over twice the size that was asked for")
         request = self._request.event if self._request else None
         record = partial(compaction.record_summary, stretch=stretch, text=text)
@@ -130,7 +131,7 @@ class Summarizing:
         context = one_off(_INSTRUCTIONS.format(words=self._size // 2), material, contexts.count)
         context.account = [(*stretch.span, "verbatim")]
         context.summary = previous.seq if previous else 0
-        most = self._policy.summary_max_tokens + self._extra_output
+        most = min(self._policy.summary_max_tokens, 2 * self._size) + self._extra_output
         body = model.render(context, Options(max_output=most, stream=True))
 
         def record(draft: Draft) -> Request:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, get_type_hints
+from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, ValidationError, create_model
-from pydantic_core import to_json
+from pydantic_core import to_jsonable_python
 
 from turnlog.engine.errors import InvalidInput, first_problem
 from turnlog.engine.limits import clean_text
@@ -50,14 +51,20 @@ class Tool:
         }
 
     def _fields(self) -> dict[str, Any]:
-        hints = get_type_hints(self.function, include_extras=True)
         fields = {}
-        for name, parameter in inspect.signature(self.function).parameters.items():
-            if hints.get(name) is Question:
+        bound = getattr(self.function, "keywords", ())  # what a `partial` has fixed
+        for name, parameter in inspect.signature(self.function, eval_str=True).parameters.items():
+            hint = Any if parameter.annotation is parameter.empty else parameter.annotation
+            if parameter.kind is parameter.POSITIONAL_ONLY or name.startswith("_"):
+                raise InvalidInput(f"a model cannot pass {name!r} to the tool {self.name} by name")
+            if hint is Question:
                 self._injected.append(name)
-            elif parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            elif name not in bound and parameter.kind not in (
+                parameter.VAR_POSITIONAL,
+                parameter.VAR_KEYWORD,
+            ):
                 default = ... if parameter.default is parameter.empty else parameter.default
-                fields[name] = (hints.get(name, Any), default)
+                fields[name] = (hint, default)
         return fields
 
     async def run(self, arguments: str, question: Question) -> str:
@@ -66,8 +73,13 @@ class Tool:
         except ValidationError as error:
             raise InvalidInput(f"bad arguments: {first_problem(error)}") from None
         result = await run_step(self.function, **given, **dict.fromkeys(self._injected, question))
-        text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+        text = result if isinstance(result, str) else _as_json(result)
         return clean_text(text, "the tool's result")
+
+
+def _as_json(value: Any) -> str:
+    plain = to_jsonable_python(value, fallback=str)
+    return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
 
 
 async def answer_call(call: ToolCall, tools: Mapping[str, Tool], question: Question) -> ToolResult:

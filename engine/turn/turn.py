@@ -10,7 +10,13 @@ import anyio
 
 from turnlog.engine import decisions
 from turnlog.engine import events as e
-from turnlog.engine.errors import ConversationClosed, NoModel, TurnFailed, TurnlogError
+from turnlog.engine.errors import (
+    ConversationClosed,
+    InvalidInput,
+    NoModel,
+    TurnFailed,
+    TurnlogError,
+)
 from turnlog.engine.handle import Handle
 from turnlog.engine.limits import clean_text
 from turnlog.engine.log.head import Draft
@@ -75,6 +81,8 @@ class Turn:
         await self._tasks.__aexit__(None, None, None)
 
     async def __aiter__(self) -> AsyncIterator[Update]:
+        if self._entered is None:
+            raise InvalidInput("read a turn inside `async with chat.send(...) as turn`")
         self._reading = True
         async for update in self._updates.follow():
             yield update
@@ -112,7 +120,7 @@ class Turn:
             if begun.reply.text and begun.reply.status != "rejected":
                 self._updates.add(Update("text", begun.reply.text))
             if begun.reply.status == "failed":
-                self.error = TurnFailed(begun.reply.error)
+                self.error = TurnFailed(f"{begun.reply.error}; `regenerate` tries again")
             return self._announce(begun.reply)
 
     async def _answer(self, begun: Begun) -> e.MessageAdded:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -10,7 +11,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from turnlog.engine import events as e
 from turnlog.engine.errors import LimitExceeded, StoreError
 from turnlog.engine.limits import MAX_WAITING_TURNS
-from turnlog.engine.log.store import Store, scan
+from turnlog.engine.log.store import LAST_SEQ, Store, scan
 from turnlog.engine.wakeup import Loop
 
 POLL_SECONDS = 0.05
@@ -84,6 +85,14 @@ class Watch:
     def poke(self) -> None:
         """Look now, and not at the next poll."""
         self._poked.set()
+
+    def stop_all(self, seconds: float) -> None:
+        """Interrupt this process's turns, and give them a moment to save their text."""
+        deadline = time.monotonic() + seconds
+        while self._lines and time.monotonic() < deadline:
+            for listener in list(self._listeners.values()):
+                listener(LAST_SEQ)
+            time.sleep(0.01)
 
     def close(self) -> None:
         self._closed, thread = True, self._thread

@@ -119,7 +119,10 @@ def account(layout: Layout) -> Account:
     ]
     if layout.summarized:
         ranges[3:3] = [(first, last, "summarized") for first, last in layout.summarized.covers]
-    ranges += [note for note in layout.notes if note[1] >= start or note[2] == "history_off"]
+    ranges += [
+        (first if fate == "history_off" else max(first, start), last, fate)
+        for first, last, fate in layout.notes
+    ]
     for entry in layout.history:
         if entry.plain is None:
             ranges += [(seq, seq, "clipped") for seq in entry.clipped()]

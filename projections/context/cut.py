@@ -50,6 +50,8 @@ def _first_kept(layout: Layout) -> int:
     cut = layout.recent_from(entries)
     if layout.history and layout.history[0].seq > entries[min(cut, len(entries) - 1)].seq:
         return bisect_left(entries, layout.history[0].seq, key=SEQ)  # not even those fit
+    if entries and not layout.history and layout.demand > layout.capacity:
+        return len(entries)
     if not (policy.preserve_recent_messages and policy.max_tokens):
         return cut
     others = layout.demand - sum(map(TOKENS, entries)) - layout.size(layout.summary)

@@ -182,6 +182,11 @@ def tokens_of(message: MessageAdded, count: Counter) -> int:
     return message.tokens if count is estimate else count_content(message.content, count)
 
 
+def is_for(message: MessageAdded, member: str | None) -> bool:
+    """Where members do not share a context: whether this one may see a message."""
+    return message.member == member or (message.role == "system" and not message.member)
+
+
 def sendable(message: MessageAdded) -> bool:
     """Whether a message has anything that a provider would accept."""
     content = message.content

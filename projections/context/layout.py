@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate
 from operator import attrgetter
@@ -21,7 +22,7 @@ from turnlog.engine.request.context import Needs
 from turnlog.engine.request.text import Text
 from turnlog.engine.tokens import MESSAGE_TOKENS, Counter
 from turnlog.projections.context import wording
-from turnlog.projections.context.entry import Entry, sendable
+from turnlog.projections.context.entry import Entry, is_for, sendable
 from turnlog.projections.context.system import system_text
 from turnlog.projections.context.window import SEQ, window_of
 
@@ -49,6 +50,7 @@ class Layout:
 
         question = needs.question or state.question
         self.question = self._question(question) if question >= max(state.cleared, 1) else None
+        self._member = self.question.message.member if self.question else None
         self.guidance = head.event(state.guidance, e.TurnGuided) if state.guidance else None
         if self.guidance and self.guidance.question != question:
             self.guidance = None
@@ -117,6 +119,8 @@ class Layout:
         self.room = self.capacity - needed - asked
         if self.room < 0:
             what = "the system prompt, tool schemas, pins and newest user message"
+            if self.budget != policy.max_tokens:
+                what = f"under the limit that the provider set (a new policy resets it), {what}"
             raise OverBudget(what, round((needed + asked) * self.scale + 0.5), self.budget)
         if self.question:
             self.fixed.append(self.question)
@@ -130,9 +134,7 @@ class Layout:
         return wording.quoted("pinned", wording.line(message, UNLIMITED, self.count))
 
     def may_see(self, message: e.MessageAdded) -> bool:
-        if self.policy.group_context_sharing or not self.question:
-            return True
-        return message.member == self.question.message.member
+        return self.policy.group_context_sharing or is_for(message, self._member)
 
     def _quotes(self, limit: int = UNLIMITED) -> list[Text]:
         self.quoted: list[e.MessageAdded] = []
@@ -198,8 +200,7 @@ class Layout:
             earlier = [kept for entry in earlier if (kept := self._without_calls(entry))]
         if policy.group_context_sharing:
             return earlier + later
-        others = [entry for entry in earlier + later if not self.may_see(entry.message)]
-        self.notes += [(entry.seq, entry.last, "other_member") for entry in others]
+        self.notes.append((self.window.start, self.head.state.seq, "other_member"))
         return [entry for entry in earlier + later if self.may_see(entry.message)]
 
     def _without_calls(self, entry: Entry) -> Entry | None:
@@ -268,36 +269,56 @@ class Layout:
 
     def _squeeze(self) -> None:
         """Even the recent messages do not fit."""
-        recent, limit = self.history, self.capacity
-
-        def short() -> int:
-            return sum(map(TOKENS, self.history)) - self.room
-
-        def clip_results() -> None:
-            self.history = [_clipped(entry, limit) for entry in recent]
-
-        # Limits come from a short ladder, so that one turn clips as the last did.
-        while short() > 0 and limit > _SHORTEST_CLIP:
-            limit = max(limit * 2 // 3, _SHORTEST_CLIP)
-            clip_results()
-        if short() > 0 and self.summary:
-            spare = self.size(self.summary) - short()
-            wrapper = self.size(wording.quoted("summary", Text()))
-            self.room += self.size(self.summary)
-            self.summary = self._summary(spare - wrapper - 1)
-            if spare - wrapper < _SHORTEST_CLIP or self.size(self.summary) > spare:
-                self.summary, self.summarized = Text(), None
-            self.room -= self.size(self.summary)
-        if short() > 0:
-            self.history = self.history[self.newest_within(self.history, self.room) :]
-            recent = recent[len(recent) - len(self.history) :]
-            # What was dropped may have left room for longer results.
-            while limit < self.capacity:
-                longer = [_clipped(entry, limit * 3 // 2) for entry in recent]
-                if sum(map(TOKENS, longer)) > self.room:
-                    break
-                self.history, limit = longer, limit * 3 // 2
+        summary, summarized = self.summary, self.summarized
+        recent = [self._fitting_alone(entry) for entry in self.history]
+        self.history = self._with_longest_results(recent)
+        if self._short() > 0 and summary:
+            self._shorten_summary()
+        if self._short() > 0:
+            first = self.newest_within(self.history, self.room)
+            if first == len(recent) > 0 and self.history[-1].tokens <= self.room:
+                first -= 1  # better without its question than nothing at all
+            # What was dropped may have left room for what gave way before it.
+            self.history = self.history[first:]
+            if summary and not self.summary and self.size(summary) <= -self._short():
+                self.summary, self.summarized = summary, summarized
+                self.room -= self.size(summary)
+            self.history = self._with_longest_results(recent[first:])
         self._clip_quotes()
+
+    def _short(self) -> int:
+        tokens: int = sum(map(TOKENS, self.history))
+        return tokens - self.room
+
+    def _ladder(self) -> Iterator[int]:
+        """Limits come from a short list, so that one turn clips as the last did."""
+        limit = self.capacity
+        while limit > _SHORTEST_CLIP:
+            yield (limit := max(limit * 2 // 3, _SHORTEST_CLIP))
+
+    def _fitting_alone(self, entry: Entry) -> Entry:
+        """A message that no giving way could make room for is clipped, and not lost."""
+        if _clipped(entry, _SHORTEST_CLIP).tokens <= self.room + self.size(self.summary):
+            return entry
+        limit = next((n for n in self._ladder() if n <= self.room * 2 // 3), _SHORTEST_CLIP)
+        return entry.variant(limit=limit) if limit < (entry.limit or UNLIMITED) else entry
+
+    def _with_longest_results(self, entries: list[Entry]) -> list[Entry]:
+        clipped = entries
+        for limit in self._ladder():
+            if sum(map(TOKENS, clipped)) <= self.room:
+                break
+            clipped = [_clipped(entry, limit) for entry in entries]
+        return clipped
+
+    def _shorten_summary(self) -> None:
+        spare = self.size(self.summary) - self._short()
+        wrapper = self.size(wording.quoted("summary", Text()))
+        self.room += self.size(self.summary)
+        self.summary = self._summary(spare - wrapper - 1)
+        if spare - wrapper < _SHORTEST_CLIP or self.size(self.summary) > spare:
+            self.summary, self.summarized = Text(), None
+        self.room -= self.size(self.summary)
 
     def _clip_quotes(self) -> None:
         limit = self.capacity

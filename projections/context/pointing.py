@@ -21,12 +21,13 @@ _CJK = (
     r"|刚才|剛才|[你您](?:提到|说过|說過)|第[一二三四五六七八九十\d]+[点點]"
     r"|先ほど|さっき|前に言った"
 )
+_OWN_WORDS = r"我们?(?:之前|先前|前面|上面|刚刚|刚才|剛才|上次)"
 _RECENT_MESSAGES = 20
 _LIST_ITEM = r"(?m)^\s*(?:\d+[.、)）]|[-*•]\s)|第一|首先"
 
 
 def points_back(text: str) -> bool:
-    if not text.isascii() and re.search(_CJK, text):
+    if not text.isascii() and re.search(_CJK, re.sub(_OWN_WORDS, "", text)):
         return True
     lower = text.lower()
     return any(word in lower and re.search(phrase, lower) for word, phrase in _ENGLISH.items())

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         OverBudget,
         ProjectionFailed,
         ProviderError,
+        Rejected,
         StoreError,
         TurnFailed,
         TurnlogError,
@@ -90,7 +91,7 @@ _HOMES = {
     "engine.errors": (
         "Conflict ContextTooLong ConversationClosed DamagedEvent InvalidInput LimitExceeded "
         "NoModel NotFound NotOwner OverBudget ProjectionFailed ProviderError StoreError "
-        "TurnFailed TurnlogError"
+        "Rejected TurnFailed TurnlogError"
     ),
     "engine.events": "Event MessageAdded",
     "engine.parts": (
@@ -168,6 +169,7 @@ __all__ = [
     "ProviderError",
     "Question",
     "Reasoning",
+    "Rejected",
     "Replayed",
     "Report",
     "Request",

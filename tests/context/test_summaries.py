@@ -145,7 +145,7 @@ def test_a_summariser_that_only_reasoned_is_given_more_room(opened, provider):
     chat.extend(small_talk(26))
     provider.summaries.append(says(reasoning="Hmm", finish="length"))
     chat.ask("Next")
-    assert [body["max_completion_tokens"] for body in provider.requests[:2]] == [400, 4_400]
+    assert [body["max_completion_tokens"] for body in provider.requests[:2]] == [320, 4_320]
     assert chat.summaries()
 
 

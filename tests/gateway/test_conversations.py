@@ -54,10 +54,15 @@ def test_nobody_reaches_anothers_conversation(serve, provider, use_policy, other
     history = gateway.ask([user("Secret")], "anns", token="user:ann")
     history = gateway.ask([*history, user("Hi")], user="ann")
 
-    for id in ("anns", "anns~1"):
-        assert gateway.post([user("Tell me")], id, **other).status_code == 403
+    for id in ("@ann/anns", "@ann/anns~1"):
+        # Under a user's token, the same words name a conversation of that user's own.
+        reached = gateway.post([user("Tell me")], id, **other)
+        assert (
+            reached.headers.get("x-conversation-id", "").startswith("@bob/")
+            or reached.status_code == 403
+        )
     gateway.ask([*history[2:], user("Tell me")], **other)
-    assert "Secret" not in provider.last_text and len(gateway.texts("anns")) == 4
+    assert "Secret" not in provider.last_text and len(gateway.texts("@ann/anns")) == 4
     assert gateway.chat.user == ("bob" if other else None)
 
 

@@ -35,15 +35,15 @@ def test_an_app_changes_only_its_base_url_and_key(served, provider, cli, log):
     with complete(url, ann, "Hi", stream=True) as stream:
         next(chunk for chunk in stream if chunk.choices[0].delta.content)
 
-    chat = log.find("c", user="ann")
+    chat = log.find("@ann/c", user="ann")
     (reply,) = eventually(lambda: chat.history()[1:])
     assert (reply.text, reply.status) == ("So far", "interrupted")
-    assert cli("audit", "c", 1, "--raw").stdout == provider.received[0]
+    assert cli("audit", "@ann/c", 1, "--raw").stdout == provider.received[0]
     assert provider.headers[0]["authorization"] == f"Bearer {KEY}"
     with pytest.raises(openai.AuthenticationError):
         complete(url, "wrong", "Hi")
     with pytest.raises(openai.PermissionDeniedError):
-        complete(url, TOKEN, "Hi", user="bob")
+        complete(url, TOKEN, "Hi", user="bob", extra_headers={"X-Conversation-Id": "@ann/c"})
     assert len(provider.received) == 1
 
 

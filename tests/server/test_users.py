@@ -60,17 +60,27 @@ def test_on_every_route_anothers_conversation_is_the_same_as_none(operator, as_u
 def test_every_other_route_is_the_operators_even_for_a_users_own_conversation(operator, as_user):
     operator.log.conversation("anns", user="ann").ask("Hello")
     ann = as_user(operator, "ann")
-    refusals = dict(call_each_route(ann, "anns", lambda name, _: name not in OPEN_TO_USERS))
+    refusals = dict(
+        call_each_route(
+            ann, "anns", lambda name, path: name not in OPEN_TO_USERS and "/v1/" not in path
+        )
+    )
     assert {"audit", "raw", "events", "context", "issue_token", "purge"} <= refusals.keys()
-    assert "chat_completions" in refusals
     assert {code_of(response) for response in refusals.values()} == {(403, "operator_only")}
 
 
-def test_the_gateway_can_be_opened_to_users(serve, as_user):
-    ann = as_user(serve(app={"gateway_users": True}), "ann")
+def test_a_user_can_call_the_gateway(serve, as_user):
+    ann = as_user(serve(), "ann")
     call = {"model": "test", "messages": [{"role": "user", "content": "Hello"}]}
     ann.ok("POST", f"{ann.url}/v1/chat/completions", call)
     assert [session["user"] for session in ann.ok("GET", "/conversations")] == ["ann"]
+
+
+def test_a_user_cannot_go_round_the_moderator_by_the_gateway(serve, as_user, provider):
+    ann = as_user(serve(moderator=turnlog.WordListModerator(["banned"])), "ann")
+    call = {"model": "test", "messages": [{"role": "user", "content": "banned"}]}
+    assert ann.post(f"{ann.url}/v1/chat/completions", json=call).status_code == 403
+    assert provider.received == []
 
 
 def test_a_user_chooses_no_id_owner_prompt_reply_or_provider_file(operator, as_user):

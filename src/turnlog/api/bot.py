@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import quote
 
 from turnlog.api.conversation import Conversation
 from turnlog.api.log import Log
 from turnlog.api.twins import twin
 from turnlog.engine import decisions, upkeep
-from turnlog.engine.errors import ConversationClosed
+from turnlog.engine.errors import ConversationClosed, NotFound
 from turnlog.engine.events import MessageAdded
 from turnlog.engine.policy import Policy
 
@@ -83,6 +83,7 @@ class Bot:
         """Answer a message or a command. `name` is the user's display name."""
         while True:
             chat = self.conversation(user, group)
+            chat = self._ended_by_the_same_key(chat, key) or chat
             with suppress(ConversationClosed):  # it ended while this message waited its turn
                 if answer := self._command(chat, text):
                     return BotReply(answer, chat)
@@ -91,6 +92,20 @@ class Bot:
                 reply = chat.ask(text, speaker=speaker, member=member, key=key)
                 notice = decisions.end_notice(chat.policy) if _ended_by(chat, reply) else None
                 return BotReply(reply.text, chat, reply, notice)
+
+    def _ended_by_the_same_key(self, chat: Conversation, key: str | None) -> Conversation | None:
+        """A retry of a conversation's last message must not start the next conversation."""
+        handle, store = chat._handle, self._log._wiring.store
+        earlier = (
+            store.find_name(handle.name, handle.generation - 1)
+            if key and handle.generation > 1
+            else None
+        )
+        if not (key and earlier and store.find_key(earlier[1], key)):
+            return None
+        with suppress(NotFound):
+            return self._log.find(f"{handle.name}~{earlier[0]}")
+        return None
 
     def _command(self, chat: Conversation, text: str) -> str | None:
         command, language = _folded(text), int(not _folded(text).isascii())
@@ -106,7 +121,7 @@ class Bot:
         return _STATUS[language].format(messages=chat.message_count, **figures)
 
     aconversation = twin(conversation)
-    areceive = twin(receive)
+    areceive = twin(receive, waits=True)
 
 
 def _ended_by(chat: Conversation, reply: MessageAdded) -> bool:
@@ -116,7 +131,7 @@ def _ended_by(chat: Conversation, reply: MessageAdded) -> bool:
 
 def _escaped(id: str) -> str:
     """So that no group's or user's id can spell another's conversation."""
-    return quote(str(id), safe="").replace("~", "%7E")
+    return re.sub(r"[%:~\x00-\x20\x7f-\x9f]", lambda match: f"%{ord(match[0]):02X}", str(id))
 
 
 def _folded(text: str) -> str:

@@ -19,7 +19,7 @@ from turnlog.engine.limits import MAX_NAME_CHARS, clean_name, clean_object, clea
 from turnlog.engine.log.head import Draft
 from turnlog.engine.log.visible import visible_message
 from turnlog.engine.messages import Input, NewMessage, read_messages
-from turnlog.engine.policy import Policy
+from turnlog.engine.policy import Policy, check_policy
 from turnlog.engine.request.record import Request
 from turnlog.engine.turn import lease
 
@@ -172,7 +172,7 @@ class Conversation(ConversationRecord):
         role = visible_message(self._head(), seq).role
         if role == "tool":
             raise InvalidInput(f"message {seq} is a tool's result; retract it instead")
-        replacement = new_message(role, content)
+        replacement = decisions.checked_question(new_message(role, content))
         verdict = self._wiring.moderate(replacement) if role == "user" else None
         return self._write_between_turns(
             partial(decisions.edit, seq=seq, replacement=replacement, verdict=verdict)
@@ -180,7 +180,10 @@ class Conversation(ConversationRecord):
 
     def retract(self, seq: int) -> None:
         """Take one message out of the history, the context and search. The record keeps it."""
-        self._handle.write(partial(decisions.retract, seq=seq))
+        state = self._handle.head().state
+        is_being_answered = state.turn and state.turn_question == seq
+        write = self._write_between_turns if is_being_answered else self._handle.write
+        write(partial(decisions.retract, seq=seq))
 
     def pin(self, seq: int) -> None:
         """Keep a message in the context, whatever is compacted."""
@@ -202,6 +205,7 @@ class Conversation(ConversationRecord):
         policy: Policy | None = None,
     ) -> None:
         """Record a new prompt, metadata or policy now. What is left out stays as it is."""
+        check_policy(policy)
         system = None if system is None else clean_text(system, "the system prompt")
         cleaned = None if metadata is None else clean_object(metadata, "the metadata")
         self._handle.write(lambda draft: decisions.configure(draft, policy, system, cleaned))
@@ -245,8 +249,7 @@ class Conversation(ConversationRecord):
 
     def _write_between_turns(self, decide: Callable[[Draft], T]) -> T:
         def after_stopping(draft: Draft) -> T:
-            lease.interrupt(draft)
-            lease.close_if_dead(draft, even_if_alive=True)
+            lease.close_now(draft)
             return decide(draft)
 
         self._wiring.stop_turn(self._handle)

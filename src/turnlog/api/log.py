@@ -11,10 +11,10 @@ from turnlog.api.conversation import Conversation
 from turnlog.api.options import TurnOptions, with_options
 from turnlog.api.twins import twin
 from turnlog.api.wiring import Wiring, open_store
-from turnlog.engine.errors import Conflict, InvalidInput
+from turnlog.engine.errors import Conflict
 from turnlog.engine.handle import Given, Handle
 from turnlog.engine.limits import clean_object, clean_text
-from turnlog.engine.policy import Policy
+from turnlog.engine.policy import Policy, check_policy
 from turnlog.engine.tokens import Counter, estimate
 from turnlog.engine.turn.steps import Steps
 
@@ -53,7 +53,7 @@ def open(
     written in the background, before a turn needs them.
     """
     steps = with_options(_NO_STEPS, options)
-    _check_policy(policy)
+    check_policy(policy)
     parts = (count_tokens, summarizer, strategy, ranker, summarize_ahead_after)
     return Log(Wiring(open_store(store, create), policy, steps, *parts))
 
@@ -100,7 +100,7 @@ class Log:
     ) -> Conversation:
         """The open conversation with this id, or a new one. Nothing is stored until it is written
         to, and what is given here is recorded then. Raises `NotOwner`."""
-        _check_policy(policy)
+        check_policy(policy)
         handle = Handle.open(self._wiring.journal, id, user)
         policy = policy or self._wiring.policy
         if not (policy is None and system is None and metadata is None):
@@ -281,8 +281,3 @@ class Log:
     aupkeep = twin(upkeep)
     apurge = twin(purge)
     abackup = twin(backup)
-
-
-def _check_policy(policy: object) -> None:
-    if policy is not None and not isinstance(policy, Policy):
-        raise InvalidInput(f"policy must be a turnlog.Policy, not {type(policy).__name__}")

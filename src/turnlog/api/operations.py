@@ -14,7 +14,7 @@ from turnlog.engine import compaction
 from turnlog.engine import upkeep as decide
 from turnlog.engine.errors import Conflict, ConversationClosed, InvalidInput, NotFound
 from turnlog.engine.handle import Given, Handle, split_id
-from turnlog.engine.limits import clean_name
+from turnlog.engine.limits import clean_name, whole_number
 from turnlog.engine.log import erasure
 from turnlog.engine.log.head import Draft
 from turnlog.engine.log.store import Batch, scan
@@ -64,19 +64,18 @@ def _summarize_idle(wiring: Wiring, handle: Handle, draft: Draft) -> bool:
 
 
 def purge(wiring: Wiring, id: str | None, message: int | None, user: str | None) -> erasure.Purged:
-    journal = wiring.journal
-    streams: set[str] = set()
-    messages: dict[str, set[int]] = {}
     if (id is None) == (user is None) or (id is None and message is not None):
         raise InvalidInput("name what to purge: a conversation, one message of it, or a user")
-    if user is not None:
-        streams, messages = erasure.of_user(journal, clean_name(user, "the user"))
-    elif id is not None and message is not None:
-        head = Handle.find(journal, id, None, deleted=True).head()
-        messages = {erasure.holder(head, message): {message}}
-    elif id is not None:
-        streams = _streams_named(wiring, id)
-    purged, touched = erasure.purge(journal, streams, messages)
+
+    def choose() -> erasure.Chosen:
+        if id is None:
+            return erasure.of_user(wiring.journal, clean_name(user or "", "the user"))
+        if message is None:
+            return _streams_named(wiring, id), {}
+        head = Handle.find(wiring.journal, id, None, deleted=True).head()
+        return set(), erasure.wordings(head, whole_number(message, "the message"))
+
+    purged, touched = erasure.purge(wiring.journal, choose)
     wiring.runtime.watch.poke()
     built_in = wiring.built_in_views()
     for view in built_in:

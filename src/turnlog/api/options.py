@@ -45,10 +45,15 @@ def with_options(base: Steps, options: Mapping[str, Any]) -> Steps:
         return base
     changes = dict(options)
     for name in changes.keys() - TurnOptions.__optional_keys__:
+        if name == "system":
+            raise InvalidInput("the system prompt is set by `conversation` or `configure`")
         raise InvalidInput(f"unknown option {name!r}{suggest(name, TurnOptions.__optional_keys__)}")
+    _check_kinds(changes)
     if isinstance(changes.get("model"), str):
         changes["model"] = find_model(changes["model"])
     if "params" in changes:
+        if "stream" in (changes["params"] or ()):
+            raise InvalidInput("a turn always streams; `ask` waits for the whole reply")
         changes["params"] = {**base.params, **clean_object(changes["params"], "the parameters")}
     if "refusal" in changes:
         changes["refusal"] = clean_text(changes["refusal"], "the refusal")
@@ -58,6 +63,22 @@ def with_options(base: Steps, options: Mapping[str, Any]) -> Steps:
     if not (changed.timeout > 0 and changed.max_steps > 0):
         raise InvalidInput("timeout and max_steps must be above 0")
     return changed
+
+
+def _check_kinds(options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if name in ("moderator", "recognizer", "prompt", "retriever", "suggester"):
+            wanted, fits = "a function", value is None or callable(value)
+        elif name in ("timeout", "retries", "max_steps"):
+            wanted, fits = "a number", isinstance(value, int | float)
+        elif name == "tools":
+            wanted, fits = "a list", isinstance(value, list | tuple)
+        elif name == "schema":
+            wanted, fits = "a pydantic model", value is None or hasattr(value, "model_json_schema")
+        else:
+            continue
+        if not fits:
+            raise InvalidInput(f"{name} must be {wanted}, not {type(value).__name__}")
 
 
 def _tools(given: Sequence[Any]) -> list[Tool]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, TypedDict
 
 from turnlog.adapters.models import find_format
 from turnlog.api.record import Quote, new_message, quoted
+from turnlog.api.twins import twin
 from turnlog.api.wiring import Wiring
 from turnlog.engine import decisions
-from turnlog.engine.errors import Conflict, InvalidInput
+from turnlog.engine.errors import Conflict, InvalidInput, Rejected
 from turnlog.engine.events import RequestRecorded
 from turnlog.engine.handle import Handle
 from turnlog.engine.limits import clean_json, clean_object
@@ -21,6 +23,7 @@ from turnlog.engine.request.context import Needs
 from turnlog.engine.request.model import Format, Options
 from turnlog.engine.request.recipe import rebuild
 from turnlog.engine.request.record import Request, record_request, reserved_tokens
+from turnlog.engine.turn.steps import Verdict
 
 _PLAIN = Options()
 _format_of = lru_cache(32)(find_format)
@@ -54,12 +57,18 @@ class Preparing:
                 tools, clean_object(given.get("params") or {}, "the parameters")
             )
         self._question = None
+        self._verdict: Verdict | None = None
         if message is not None:
             self._question = decisions.checked_question(new_message("user", message, **fields))
         self._quotes, model = quoted(given.get("quote")), given.get("model")
         self._format: Format = (None if model else wiring.steps.model) or _format_of(model)
 
     def run(self) -> Request:
+        if question := self._question:
+            self._verdict = verdict = self._wiring.moderate(question)
+            if verdict and verdict.blocked:
+                self._handle.write(lambda draft: decisions.reject(draft, question, verdict))
+                raise Rejected(f"the moderator blocked the message: {verdict.reason}")
         try:
             return self._handle.write(self._decide)
         except Unready as unready:
@@ -72,12 +81,10 @@ class Preparing:
         return self._handle.write(partial(self._decide, effort=Effort.AFTER_SUMMARIZER))
 
     async def arun(self) -> Request:
-        try:
-            return await self._handle.awrite(partial(self._decide, effort=Effort.QUICK))
-        except Unready:
-            from anyio import to_thread
-
-            return await to_thread.run_sync(self.run)
+        if not self._wiring.steps.moderator:
+            with suppress(Unready):
+                return await self._handle.awrite(partial(self._decide, effort=Effort.QUICK))
+        return await twin(self.run, waits=True)()
 
     def _decide(self, draft: Draft, effort: Effort | None = None) -> Request:
         wiring, contexts = self._wiring, self._wiring.contexts
@@ -85,7 +92,9 @@ class Preparing:
         if self._question:
             if earlier := decisions.written_before(draft, self._question):
                 return _prepared_before(draft, earlier.seq)
-            add_question(draft, contexts, self._question, self._quotes, effort)
+            added = add_question(draft, contexts, self._question, self._quotes, effort)
+            if self._verdict:
+                decisions.record_verdict(draft, added, self._verdict)
         elif not draft.state.messages:
             raise InvalidInput(f"conversation {self._handle.name} has no message to answer")
         name = self._format.name

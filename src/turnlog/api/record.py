@@ -11,7 +11,7 @@ from turnlog.api.wiring import Wiring
 from turnlog.engine.errors import InvalidInput, NotFound
 from turnlog.engine.events import Event, HistorySummarized, MessageAdded, RequestRecorded
 from turnlog.engine.handle import Handle, conversation_id
-from turnlog.engine.limits import clean_object
+from turnlog.engine.limits import clean_object, whole_number, whole_numbers
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.journal import now
 from turnlog.engine.messages import Input, NewMessage, read_message
@@ -43,7 +43,7 @@ class ConversationRecord:
             raise NotFound(f"conversation {self._handle.name} was deleted")
         if at is None:
             return head
-        if not 0 <= at <= head.state.seq:
+        if whole_number(at, "at") > head.state.seq:
             raise InvalidInput(
                 f"conversation {self._handle.name} has events 1 to {head.state.seq}, and no {at}"
             )
@@ -113,6 +113,7 @@ class ConversationRecord:
         With a `limit`: the newest ones `before` a seq or, given `after` (0 for the start), the
         first ones after it.
         """
+        whole_numbers(limit=limit, before=before, after=after)
         return display.history(self._head(at), now() if at is None else None, limit, before, after)
 
     def messages(self, *, at: int | None = None) -> Iterator[MessageAdded]:
@@ -171,12 +172,14 @@ class ConversationRecord:
         """Its recorded requests, from number `after` + 1, with `.n`, `.purpose` and `.sha256`."""
         from turnlog.projections.audit import requests
 
+        whole_numbers(limit=limit, after=after)
         return list(islice(requests(self._head(), after), limit))
 
     def audit(self, n: int | None = None, *, reply: int | None = None) -> Audit:
         """Request `n`, the one that produced a `reply`, or the last. Raises `NotFound`."""
         from turnlog.projections.audit import audit, audit_reply
 
+        whole_numbers(n=n, reply=reply)
         return audit(self._head(), n) if reply is None else audit_reply(self._head(), reply)
 
     def search(self, query: str, limit: int | None = 20) -> list[Hit]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from urllib.parse import quote
 
 from turnlog.adapters.gateway.answer import Answer
 from turnlog.adapters.gateway.call import Call, parse_call
@@ -111,6 +112,12 @@ class Relay:
         """
         wiring, model = self._wiring, self.model
         call = parse_call(body, model.model or "")
+        if user is not None:
+            if wiring.steps.moderator:
+                raise NotOwner("the gateway does not moderate, so it takes no user's token here")
+            # In a space of their own, where they can neither probe for an id nor take one first.
+            own = f"@{quote(user, safe='')}/"
+            id = id and own + id.removeprefix(own)
         if (user := user or call.user) is not None:
             user = clean_name(user, "the user")
         recording = partial(_Recording, wiring, model, call, user, self._use_policy)

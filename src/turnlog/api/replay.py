@@ -18,7 +18,7 @@ from turnlog.engine.handle import Given, Handle
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.visible import Withdrawn, visible_message
 from turnlog.engine.messages import NewMessage
-from turnlog.engine.policy import Policy
+from turnlog.engine.policy import Policy, check_policy
 from turnlog.engine.prepare import Effort, Unready, settle
 from turnlog.engine.request.context import Context, Needs
 from turnlog.engine.tokens import MESSAGE_TOKENS
@@ -63,6 +63,10 @@ def replay(
     use_model: bool,
     progress: Progress | None,
 ) -> list[Replayed]:
+    if not isinstance(policies, Mapping):
+        raise InvalidInput("policies must be a mapping from a name to a Policy")
+    for policy in policies.values():
+        check_policy(policy)
     if not 0 <= cached_price <= 1:
         raise InvalidInput(f"the cached price is a share from 0 to 1, not {cached_price}")
     if use_model and not wiring.steps.model:

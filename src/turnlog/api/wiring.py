@@ -116,6 +116,7 @@ class Wiring:
     @property
     def portal(self) -> BlockingPortal:
         """An event loop of our own, for blocking calls: it works where another is running too."""
+        self.store.require_same_process()
         with self._lock:
             if self._portal is None:
                 from anyio.from_thread import start_blocking_portal
@@ -181,7 +182,10 @@ class Wiring:
                 ahead.discard(stream)
 
     def close(self) -> None:
+        if os.getpid() != self.store.process:
+            return  # its threads and connections are the parent's
         self._ahead_from = None
+        self.runtime.watch.stop_all(_SECONDS_TO_STOP)
         if portal := self._portal:
             from turnlog.adapters.models.endpoint import close_connections
 
