@@ -1,6 +1,5 @@
 """Starting a conversation from a message of another, without copying its history."""
 
-import os
 
 from turnlog.engine import decisions
 from turnlog.engine import events as e
@@ -9,7 +8,7 @@ from turnlog.engine.handle import Handle
 from turnlog.engine.limits import whole_numbers
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.journal import now
-from turnlog.engine.log.lineage import Lineage
+from turnlog.engine.log.lineage import Lineage, new_stream
 
 
 def fork(parent: Head, seq: int | None, child: Handle) -> None:
@@ -30,7 +29,7 @@ def fork(parent: Head, seq: int | None, child: Handle) -> None:
         name=child.name,
         user=parent.started.user,
     )
-    lineage = Lineage(parent.lineage.store, os.urandom(8).hex(), started)
+    lineage = Lineage(parent.lineage.store, new_stream(), started)
     draft = Draft(Head(lineage, then.state, then.hash), started.at)
     draft.record(started)
     for withdrawn in parent.oldest(e.MessagesWithdrawn, seq):

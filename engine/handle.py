@@ -19,7 +19,7 @@ from turnlog.engine.events import ConversationStarted
 from turnlog.engine.limits import clean_name
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.journal import Journal, now
-from turnlog.engine.log.lineage import Lineage
+from turnlog.engine.log.lineage import Lineage, new_stream
 from turnlog.engine.log.state import State
 from turnlog.engine.policy import Policy
 from turnlog.engine.turn.lease import close_if_dead
@@ -93,7 +93,7 @@ class Handle:
         if self.stream is None:
             found = self.journal.store.find_name(self.name, self.generation)
             if found is None:
-                lineage = Lineage(self.journal.store, os.urandom(8).hex(), None)
+                lineage = Lineage(self.journal.store, new_stream(), None)
                 lineage.label = self.name
                 return Head(lineage, State())
             _check_owner(self.journal.head(found[1]), self.user)  # someone else started it

@@ -1,5 +1,10 @@
-"""Waking a task from another thread, without waiting for its event loop."""
+"""Waking a task from another thread, without waiting for its event loop.
 
+anyio's own calls from a thread block until the loop has run them, which would stall every other
+conversation behind one busy loop.
+"""
+
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -8,16 +13,27 @@ from typing import Any
 class Loop:
     """The event loop that is running when this is made."""
 
-    __slots__ = ("native",)
+    __slots__ = ("_schedule", "native")
 
     def __init__(self) -> None:
-        from anyio.lowlevel import current_token
+        asyncio = sys.modules.get("asyncio")
+        self.native: Any = asyncio and asyncio._get_running_loop()
+        if self.native:
+            self._schedule = self.native.call_soon_threadsafe
+        else:
+            from anyio.lowlevel import current_token
 
-        self.native: Any = current_token().native_token
+            self.native = current_token().native_token
+            self._schedule = self.native.run_sync_soon
+
+    def new_event(self) -> Any:
+        """Something to `set` and `wait` on. asyncio's own is several times quicker to make."""
+        if hasattr(self.native, "create_future"):
+            return sys.modules["asyncio"].Event()
+        import anyio
+
+        return anyio.Event()
 
     def call_soon(self, callback: Callable[[], object]) -> None:
-        # anyio's own from_thread calls block until the loop has run them, which would stall
-        # every other conversation behind one busy loop.
-        schedule = getattr(self.native, "call_soon_threadsafe", None) or self.native.run_sync_soon
         with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
-            schedule(callback)
+            self._schedule(callback)

@@ -11,6 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
 
+import orjson
+
 from benchmarks.peers.contenders import CONTENDERS
 from benchmarks.peers.workload import check, message
 
@@ -118,14 +120,15 @@ class Worker:
         said = [message(self._length + n) for n in range(2 * turns)]
 
         async def talk(turn):
-            return [await turn(*said[n : n + 2]) for n in range(0, len(said), 2)]
+            # Kept as bytes for the check, or the collector would be timed on our hoard of dicts.
+            return [orjson.dumps(await turn(*said[n : n + 2])) for n in range(0, len(said), 2)]
 
         began = perf_counter()
         seen = await asyncio.gather(*map(talk, self._others))
         seconds = perf_counter() - began
         for contexts in seen:
             for n, context in enumerate(contexts):
-                check(context, self._length + 2 * n + 1, real=False)
+                check(orjson.loads(context), self._length + 2 * n + 1, real=False)
         self._length += 2 * turns
         return [turns * len(self._others) / seconds]
 

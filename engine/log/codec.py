@@ -26,7 +26,8 @@ from turnlog.engine.events import EVENT_TYPES, Event
 Row = tuple[int, str, bytes]
 """A stored event: its seq, type and bytes."""
 
-_HASH = slice(9, 73)
+_HASH = slice(9, 52)  # SHA-256 in unpadded base64
+_LASTING_STARTS = 54
 _ERASED = b',"erased":true,"digest'
 _Fields = tuple[tuple[str, Any], ...]
 
@@ -58,7 +59,7 @@ def decode(row: Row, conversation: str) -> Event:
         raise DamagedEvent(conversation, seq, first_problem(error)) from None
     if event.seq != seq:
         raise DamagedEvent(conversation, seq, f"event {event.seq} stands in its place")
-    if not data.startswith(b',"v":1,', 75):
+    if not data.startswith(b',"v":1,', _LASTING_STARTS):
         raise DamagedEvent(conversation, seq, "its version is unknown")
     return event
 
@@ -101,7 +102,7 @@ def _digest(number: int, section: bytes) -> bytes:
 
 def _link(previous: bytes, stream: str, type_name: str, lasting: bytes, digests: bytes) -> bytes:
     covered = b"\t".join((previous, stream.encode(), type_name.encode(), lasting, digests))
-    return sha256(covered).hexdigest().encode()
+    return b2a_base64(sha256(covered).digest())[:43]
 
 
 def _members(values: dict[str, Any], fields: _Fields) -> bytes:

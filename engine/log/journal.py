@@ -119,10 +119,8 @@ class Journal:
 
     async def awrite(self, writer: Writer, decide: Callable[[Draft], T]) -> T:
         """`write` for an event loop. `decide` runs on the committing thread, so must be quick."""
-        import anyio
-
-        write, done = _Write(writer, decide), anyio.Event()
-        write.waiter = (Loop(), done)
+        write, loop = _Write(writer, decide), Loop()
+        write.waiter = (loop, done := loop.new_event())
         with self._work:
             self._waiting.append(write)
             if self._worker is None:

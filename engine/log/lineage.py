@@ -4,7 +4,9 @@ A fork's stream holds only what happened after the fork, and its seqs carry on f
 So a seq means one event across the whole lineage, and nothing else needs to know about forks.
 """
 
+import os
 import warnings
+from base64 import urlsafe_b64encode
 from collections.abc import Collection, Iterable, Iterator
 
 from turnlog.engine.errors import DamagedEvent
@@ -13,6 +15,10 @@ from turnlog.engine.log.codec import Row, decode
 from turnlog.engine.log.store import LAST_SEQ, Store, Types
 
 _LARGEST_PAGE = 1_000
+
+
+def new_stream() -> str:
+    return urlsafe_b64encode(os.urandom(8))[:11].decode()
 
 
 class Lineage:

@@ -18,6 +18,8 @@ from turnlog.projections.context.entry import tokens_of
 
 # An answer tends to follow the words that a question shares with the log.
 _SPREAD = {-2: 0.2, -1: 0.45, 1: 0.55, 2: 0.3}
+_MOST_MATCHES = 40
+_MOST_RECALLED = 48
 _NAMED_SPEAKER = 2.0
 _WRITTEN_SPEAKER = re.compile(r"(?:[\[(].{0,40}?[\])] ?)?(\w{2,20})[:：]")
 _LEAST_SHARE_OF_BEST = 0.12
@@ -70,7 +72,7 @@ class Ranker(Protocol):
 
 def recall(ranker: Ranker, scope: Scope, question: str, room: int) -> list[Recalled]:
     """Best first, and more than will fit."""
-    matches = ranker.rank(scope, question, max(8, min(room // 25, 60)))
+    matches = ranker.rank(scope, question, max(8, min(room // 25, _MOST_MATCHES)))
     matches = [match for match in matches if scope.after < match.seq < scope.before]
     if not matches:
         return []
@@ -140,7 +142,7 @@ def fit_recalled(
     for item in found:
         day = item.message.at // 86_400_000
         cost = size(item) + date_tokens * (day not in days)
-        if cost <= left:
+        if cost <= left and len(chosen) < _MOST_RECALLED:
             left -= cost
             days.add(day)
             chosen.append(item)
