@@ -123,13 +123,23 @@ def commands(where, word):
     }
 
 
+def turn_memory(where, question):
+    """The peak of a whole process that opens the store and takes one turn."""
+    code = "import sys, turnlog; turnlog.open(sys.argv[1]).find('main').prepare(sys.argv[2])\n"
+    code += "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    return int(subprocess.check_output([sys.executable, "-c", code, where, question])) / 1024
+
+
 def routes(client, word):
     def get(path):
         return lambda: client.get(f"/api/{path}").raise_for_status()
 
     paths = ("conversations", "conversations/main", "conversations/main/messages")
     paths += ("conversations/main/requests", "conversations/main/requests/1")
-    return {**{f"GET {path}": get(path) for path in paths}, "GET search": get(f"search?q={word}")}
+    return {
+        **{f"GET {path}": get(path) for path in paths},
+        "GET search": get(f"search?query={word}"),
+    }
 
 
 def milliseconds(work, most):
@@ -149,6 +159,7 @@ def measure(where, fill, question, word):
             name: milliseconds(do, 15) for name, do in calls(log, where, question, word).items()
         }
         found |= {name: milliseconds(do, 3) for name, do in commands(where, word).items()}
+        found["peak memory of a turn, MiB"] = turn_memory(where, question)
         headers = {"authorization": f"Bearer {TOKEN}"}
         with TestClient(
             create_app(log, token=TOKEN), "http://127.0.0.1", headers=headers

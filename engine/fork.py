@@ -1,6 +1,5 @@
 """Starting a conversation from a message of another, without copying its history."""
 
-
 from turnlog.engine import decisions
 from turnlog.engine import events as e
 from turnlog.engine.errors import Conflict, NotFound

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import orjson
 
 from turnlog.engine import events as e
-from turnlog.engine.errors import NotFound
+from turnlog.engine.errors import DamagedEvent, NotFound
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.state import SNAPSHOT_EVERY, restore_snapshot
 from turnlog.engine.log.visible import Withdrawn
@@ -20,6 +20,8 @@ from turnlog.engine.tokens import MESSAGE_TOKENS, estimate
 from turnlog.projections.context.entry import is_for, sendable
 
 Fate = e.Fate | Literal["withdrawn", "rejected", "erased", "empty"]
+_REQUESTS_BACK = 500
+"""How far a diff looks for a request of the same purpose."""
 SENT: frozenset[Fate] = frozenset({"verbatim", "pinned", "clipped", "quoted", "recalled"})
 MEANINGS: dict[Fate, str] = {
     "verbatim": "sent word for word",
@@ -157,7 +159,8 @@ class Audit:
         return found
 
     def diff(self) -> Diff:
-        earlier = self._head.newest(e.RequestRecorded, 0, self.event.seq - 1)
+        numbers = range(self.n - 1, max(self.n - _REQUESTS_BACK, 0), -1)
+        earlier = (_request(self._head, n) for n in numbers)
         event = next((request for request in earlier if request.purpose == self.purpose), None)
         now = self.sections()
         if event is None:
@@ -238,7 +241,16 @@ def audit(head: Head, n: int | None) -> Audit:
     n = total if n is None else n
     if not 1 <= n <= total:
         raise NotFound(f"conversation {label} has requests 1 to {total}, and no request {n}")
-    return Audit(head, next(requests(head, n - 1)))
+    return Audit(head, _request(head, n))
+
+
+def _request(head: Head, n: int) -> e.RequestRecorded:
+    # One at a time: looking ahead for more could mean reading through a whole import.
+    found = head.events(_seq_before(head, n), types=(e.RequestRecorded.type,), page=1)
+    for request in found:
+        if isinstance(request, e.RequestRecorded) and request.n == n:
+            return request
+    raise DamagedEvent(head.lineage.label, head.state.seq, f"request {n} is missing")
 
 
 def audit_reply(head: Head, seq: int) -> Audit:
@@ -255,7 +267,7 @@ def _seq_before(head: Head, n: int) -> int:
     """A seq shortly before request `n`. Snapshots count requests, so they can be searched."""
     low, high = (0, 0), (head.state.seq + 1, head.state.requests)
     steps = 0
-    while n > 1 and high[0] - low[0] > 2 * SNAPSHOT_EVERY:
+    while high[0] - low[0] > 2 * SNAPSHOT_EVERY:
         # Requests are spread evenly more often than not. Halving bounds the other cases.
         share = (n - low[1]) / (high[1] - low[1] + 1) if steps % 3 < 2 else 0.5
         probe = low[0] + int((high[0] - low[0]) * min(share, 1))

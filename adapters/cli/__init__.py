@@ -1,5 +1,6 @@
 """The command line. It parses, calls the public API, and prints."""
 
+import gc
 import os
 import sys
 import warnings
@@ -9,6 +10,7 @@ _COMMAND_MODULES = ("talk", "read", "explain", "change", "operate", "transfer", 
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports make many objects and no garbage
     from turnlog.adapters.cli.app import app
     from turnlog.adapters.cli.output import complain
     from turnlog.engine.errors import TurnlogError
