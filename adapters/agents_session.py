@@ -16,7 +16,7 @@ from anyio import to_thread
 
 import turnlog
 from turnlog.adapters.agents_items import items_of, message_of
-from turnlog.engine import decisions
+from turnlog.engine import decisions, withdrawals
 from turnlog.engine.events import MessageAdded
 from turnlog.engine.handle import Handle
 from turnlog.engine.log.head import Draft, Head
@@ -94,7 +94,7 @@ class TurnlogSession(SessionABC):
             for message in _newest_first(draft, 4):
                 items: list[TResponseInputItem] = items_of(message)
                 if items:
-                    decisions.retract(draft, message.seq)
+                    withdrawals.retract(draft, message.seq)
                     return items[-1]
             return None
 

@@ -1,7 +1,7 @@
 """Starting a conversation from a message of another, without copying its history."""
 
-from turnlog.engine import decisions
 from turnlog.engine import events as e
+from turnlog.engine import withdrawals
 from turnlog.engine.errors import Conflict, NotFound
 from turnlog.engine.handle import Handle
 from turnlog.engine.limits import whole_numbers
@@ -33,7 +33,7 @@ def fork(parent: Head, seq: int | None, child: Handle) -> None:
     draft.record(started)
     for withdrawn in parent.oldest(e.MessagesWithdrawn, seq):
         if withdrawn.span[1] < seq:  # retracted since, and must not come back
-            decisions.withdraw(draft, "retracted", *withdrawn.span)
+            withdrawals.withdraw(draft, "retracted", *withdrawn.span)
     if child.stream or not lineage.store.append([draft.batch])[0]:
         raise Conflict(f"there is already a conversation {child.name!r}")
     child.committed(draft)

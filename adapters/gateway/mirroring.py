@@ -7,7 +7,7 @@ from turnlog.adapters.gateway.call import Call
 from turnlog.adapters.gateway.citing import Sources, citable, message_piece
 from turnlog.adapters.gateway.known import Known, known_messages
 from turnlog.adapters.models.body import shared
-from turnlog.engine import decisions
+from turnlog.engine import decisions, withdrawals
 from turnlog.engine.events import Fate
 from turnlog.engine.log.head import Draft
 from turnlog.engine.request.context import Context
@@ -54,7 +54,7 @@ class Mirror:
         stretch, replaces = known[-1].stretch if known else 0, 0
         if abandoned := self._alignment.abandoned():
             first, stretch = abandoned.message.seq, abandoned.stretch
-            decisions.withdraw(draft, "edited" if new else "regenerated", first, draft.state.seq)
+            withdrawals.withdraw(draft, "edited" if new else "regenerated", first, draft.state.seq)
             del known[known.index(abandoned) :]
             replaces = first if new and call.gists[new[0]].role == abandoned.gist.role else 0
         for n in new:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import anyio
 
-from turnlog.engine import decisions
+from turnlog.engine import decisions, withdrawals
 from turnlog.engine import events as e
 from turnlog.engine.errors import ConversationClosed
 from turnlog.engine.handle import Handle
@@ -109,7 +109,7 @@ class Beginning:
             raise _Busy
         blocked = verdict is not None and verdict.blocked
         if ask.question is None:
-            question = decisions.rewind(draft, ask.again)
+            question = withdrawals.rewind(draft, ask.again)
         elif question is None and verdict and blocked:
             question = decisions.reject(draft, ask.question, verdict)
         elif question is None:

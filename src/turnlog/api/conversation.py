@@ -11,7 +11,7 @@ from turnlog.api.options import TurnOptions, with_options
 from turnlog.api.preparing import PrepareOptions, Preparing
 from turnlog.api.record import ConversationRecord, Quote, new_message, quoted
 from turnlog.api.twins import twin
-from turnlog.engine import decisions
+from turnlog.engine import decisions, withdrawals
 from turnlog.engine import events as e
 from turnlog.engine.errors import InvalidInput
 from turnlog.engine.handle import Handle
@@ -175,7 +175,7 @@ class Conversation(ConversationRecord):
         replacement = decisions.checked_question(new_message(role, content))
         verdict = self._wiring.moderate(replacement) if role == "user" else None
         return self._write_between_turns(
-            partial(decisions.edit, seq=seq, replacement=replacement, verdict=verdict)
+            partial(withdrawals.edit, seq=seq, replacement=replacement, verdict=verdict)
         )
 
     def retract(self, seq: int) -> None:
@@ -183,7 +183,7 @@ class Conversation(ConversationRecord):
         state = self._handle.head().state
         is_being_answered = state.turn and state.turn_question == seq
         write = self._write_between_turns if is_being_answered else self._handle.write
-        write(partial(decisions.retract, seq=seq))
+        write(partial(withdrawals.retract, seq=seq))
 
     def pin(self, seq: int) -> None:
         """Keep a message in the context, whatever is compacted."""

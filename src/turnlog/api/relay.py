@@ -14,7 +14,7 @@ from turnlog.adapters.gateway.replies import Lead, find_lead
 from turnlog.adapters.models.openai import OpenAIFormat, OpenAIModel
 from turnlog.api.log import Log
 from turnlog.api.wiring import Wiring
-from turnlog.engine import decisions
+from turnlog.engine import decisions, withdrawals
 from turnlog.engine import events as e
 from turnlog.engine.errors import (
     Conflict,
@@ -71,7 +71,7 @@ class Relayed:
                 e.ResponseRecorded(**draft.stamp(), request=request.seq, status=status, text=text)
             )
         if is_overtaken:
-            decisions.withdraw(draft, "regenerated", seq, seq)
+            withdrawals.withdraw(draft, "regenerated", seq, seq)
 
 
 def _is_overtaken(draft: Draft, request: e.RequestRecorded) -> bool:

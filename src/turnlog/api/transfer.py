@@ -11,9 +11,9 @@ from turnlog.adapters.formats import events, markdown, openai_lines
 from turnlog.adapters.formats.recognize import LONG_LISTS, transcripts
 from turnlog.adapters.formats.records import Record, Records
 from turnlog.adapters.formats.transcript import Findings
-from turnlog.api.import_events import import_events
-from turnlog.api.import_result import Imported
-from turnlog.api.import_transcripts import Importer
+from turnlog.api.importing.events import import_events
+from turnlog.api.importing.result import Imported
+from turnlog.api.importing.transcripts import Importer
 from turnlog.api.wiring import Wiring
 from turnlog.engine import events as e
 from turnlog.engine.errors import Conflict, DamagedEvent, InvalidInput

@@ -9,8 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from turnlog.adapters.formats.transcript import Node, Tree, spelled_out
-from turnlog.api.import_commits import Writing
-from turnlog.engine import decisions
+from turnlog.api.importing.commits import Writing
+from turnlog.engine import decisions, withdrawals
 from turnlog.engine.events import MessageAdded, MessagesWithdrawn
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.parts import Content
@@ -91,7 +91,7 @@ def _leave_old_branch(draft: Draft, current: list[Node], recorded: Recorded) -> 
             break
         staying.add(node.id)
     if stale := shown[len(staying) :]:
-        decisions.withdraw(draft, "branched", stale[0][1], stale[-1][1])
+        withdrawals.withdraw(draft, "branched", stale[0][1], stale[-1][1])
     return staying
 
 
@@ -106,7 +106,7 @@ def _close(draft: Draft, aside: list[tuple[int, int]], depth: int) -> None:
     while aside and aside[-1][0] >= depth:
         first = aside.pop()[1]
     if first:
-        decisions.withdraw(draft, "branched", first, draft.state.seq)
+        withdrawals.withdraw(draft, "branched", first, draft.state.seq)
 
 
 def _withdrawal_reasons(head: Head) -> dict[int, str]:

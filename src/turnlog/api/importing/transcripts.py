@@ -13,10 +13,10 @@ from itertools import islice
 from turnlog.adapters.formats.recognize import Placed
 from turnlog.adapters.formats.spool import Shelf
 from turnlog.adapters.formats.transcript import Findings, Listed, Transcript, Tree
-from turnlog.api.import_branches import Recorded, record_tree
-from turnlog.api.import_commits import Commits, Writing
-from turnlog.api.import_matching import Found, Matcher
-from turnlog.api.import_result import Imported
+from turnlog.api.importing.branches import Recorded, record_tree
+from turnlog.api.importing.commits import Commits, Writing
+from turnlog.api.importing.matching import Found, Matcher
+from turnlog.api.importing.result import Imported
 from turnlog.engine import decisions
 from turnlog.engine.errors import Conflict, DamagedEvent, InvalidInput
 from turnlog.engine.events import ConversationRenamed

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from turnlog.adapters.formats.transcript import Findings
-from turnlog.api.import_result import Imported
+from turnlog.api.importing.result import Imported
 from turnlog.engine.errors import Conflict, InvalidInput
 from turnlog.engine.log.head import Draft
 from turnlog.engine.log.store import Batch, Store

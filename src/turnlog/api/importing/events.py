@@ -8,8 +8,8 @@ from itertools import groupby
 from operator import itemgetter
 
 from turnlog.adapters.formats.transcript import Findings
-from turnlog.api.import_commits import BYTES_PER_COMMIT, EVENTS_PER_COMMIT
-from turnlog.api.import_result import Imported
+from turnlog.api.importing.commits import BYTES_PER_COMMIT, EVENTS_PER_COMMIT
+from turnlog.api.importing.result import Imported
 from turnlog.api.wiring import Wiring
 from turnlog.engine import events as e
 from turnlog.engine.errors import Conflict, DamagedEvent, InvalidInput
