@@ -166,7 +166,7 @@ class MessageAdded(Event):
 
     @property
     def text(self) -> str:
-        return text_of(self.content)
+        return content if type(content := self.content) is str else text_of(content)
 
     @property
     def parts(self) -> tuple[Part, ...]:

@@ -47,7 +47,9 @@ class KeywordRanker:
         if dates := terms.dates_named(question):
             for id, score in _scores(self._postings(scope, dates)).items():
                 scores[id] = scores.get(id, 0.0) + score
-        ranked = nlargest(limit, [(s * _BY_SIZE[size_class(id)], id) for id, s in scores.items()])
+        # Size moves a score only a little, so it need be weighed only among the best.
+        best = nlargest(2 * limit, zip(scores.values(), scores, strict=True))
+        ranked = nlargest(limit, [(s * _BY_SIZE[size_class(id)], id) for s, id in best])
         holding = {term: set(posting.ids) for term, posting in postings.items()}
         return [
             Match(unpack(id)[1], score, _reason([term for term in asked if id in holding[term]]))
@@ -87,8 +89,8 @@ def _weight(term: str, count: float, total: int) -> float:
 def _scores(postings: Mapping[str, _Posting]) -> dict[int, float]:
     scores: dict[int, float] = {}
     for ids, weight in postings.values():
-        for id in ids:
-            scores[id] = scores.get(id, 0.0) + weight
+        again = {id: scores[id] + weight for id in scores.keys() & ids}
+        scores |= dict.fromkeys(ids, weight) | again
     return scores
 
 

@@ -252,8 +252,10 @@ class LlamaIndex(Contender):
         for n in range(0, len(old), 1_000):
             await store.add_messages("c", self._theirs(old[n : n + 1_000]), MessageStatus.ARCHIVED)
         await self.append(messages[-FETCHED:])
-        async with self.engine.begin() as connection:  # or its planner may scan the archive
-            await connection.exec_driver_sql("ANALYZE")
+        async with self.engine.begin() as connection:  # or each turn scans the archive
+            await connection.exec_driver_sql(
+                "CREATE INDEX IF NOT EXISTS live ON llama_index_memory (key, status, timestamp)"
+            )
 
     async def context(self):
         return self._ours(await self.memory.aget())

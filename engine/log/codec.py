@@ -33,7 +33,7 @@ _Fields = tuple[tuple[str, Any], ...]
 
 
 def encode(event: Event, stream: str, previous_hash: bytes) -> bytes:
-    lasting_fields, erasable_groups = _layout(type(event))
+    lasting_fields, erasable_groups = _layout(type(event), frozenset(event.__pydantic_fields_set__))
     values = event.__dict__
     lasting = b',"v":%d,%b' % (event.version, _members(values, lasting_fields))
     sections, digests = [lasting], b""
@@ -125,7 +125,9 @@ def _defaults(kind: type[BaseModel]) -> _Fields:
 
 
 @cache
-def _layout(kind: type[Event]) -> tuple[_Fields, tuple[_Fields, ...]]:
-    lasting = dict(_defaults(kind))
-    groups = tuple(tuple((name, lasting.pop(name)) for name in group) for group in kind.erasable)
-    return tuple(lasting.items()), groups
+def _layout(kind: type[Event], given: frozenset[str]) -> tuple[_Fields, tuple[_Fields, ...]]:
+    """The lasting fields and the erasable groups, as far as an event was given them."""
+    lasting = {name: default for name, default in _defaults(kind) if name in given}
+    groups = [[name for name in group if name in given] for group in kind.erasable]
+    erasable = tuple(tuple((name, lasting.pop(name)) for name in group) for group in groups)
+    return tuple(lasting.items()), erasable

@@ -71,7 +71,9 @@ class ContextBuilder:
         scope = Scope(head, min(context.start, question.seq), question.member)
         summary = head.summary if context.summary else None
         found = recall(self._ranker(), scope, question.text, context.recall_room)
-        return [item for item in found if not summary or not _repeats(summary.text, item.message)]
+        # An extracted summary may have a whole message already.
+        told = {line.partition("]: ")[2] for line in summary.text.split("\n")} if summary else ()
+        return [item for item in found if item.message.text.strip() not in told]
 
     def search(self, head: Head, query: str, member: str | None) -> list[MessageAdded]:
         scope = Scope(head, head.state.question, member)
@@ -117,7 +119,3 @@ def _recalled_before(head: Head, question: int) -> list[Recalled] | None:
         for seq, reason in zip(request.recalled, request.recall_reasons, strict=True)
         if isinstance(message := events[seq], MessageAdded) and seq not in withdrawn
     ]
-
-
-def _repeats(summary: str, message: MessageAdded) -> bool:
-    return f": {message.text.strip()}\n" in f"{summary}\n"

@@ -3,7 +3,7 @@ earlier message."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import compress, count
 from operator import attrgetter, eq
 
 from turnlog.engine.events import Fate
@@ -73,25 +73,22 @@ def _with_unique_ids(entries: list[Entry]) -> list[Entry]:
 def _alternating(blocks: list[Block]) -> list[Block]:
     """Many chat templates refuse two turns in a row from one side, so such turns are merged."""
     roles = list(map(_ROLE, blocks))
-    if not any(map(eq, roles, roles[1:])):
-        return blocks
-    merged: list[Block] = []
-    for _, same_side in groupby(blocks, _ROLE):
-        run: list[Block] = []
-        for block in same_side:
-            run.append(block)
-            if isinstance(block, Entry) and block.calls:  # its results come between
-                merged.append(_merged(run, first=not merged))
-                run = []
-        if run:
-            merged.append(_merged(run, first=not merged))
-    return merged
+    runs: list[list[int]] = []
+    for n in compress(count(1), map(eq, roles, roles[1:])):
+        before = blocks[n - 1]
+        if isinstance(before, Entry) and before.calls:  # its results come between
+            continue
+        if runs and runs[-1][1] == n:
+            runs[-1][1] = n + 1
+        else:
+            runs.append([n - 1, n + 1])
+    for start, end in reversed(runs):
+        blocks[start:end] = [_merged(blocks[start:end], first=not start)]
+    return blocks
 
 
 def _merged(run: list[Block], first: bool) -> Block:
     last = run[-1]
-    if len(run) == 1:
-        return last
     if first or any(block.usual is not None for block in run):
         # A sliding window changes its first turn each time, so no later request would share it.
         usual = [original for block in run for original in block.originals]

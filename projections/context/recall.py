@@ -19,6 +19,7 @@ from turnlog.projections.context.entry import tokens_of
 # An answer tends to follow the words that a question shares with the log.
 _SPREAD = {-2: 0.2, -1: 0.45, 1: 0.55, 2: 0.3}
 _MOST_MATCHES = 40
+_MOST_WITH_NEIGHBOURS = 16
 _MOST_RECALLED = 48
 _NAMED_SPEAKER = 2.0
 _WRITTEN_SPEAKER = re.compile(r"(?:[\[(].{0,40}?[\])] ?)?(\w{2,20})[:：]")
@@ -79,7 +80,7 @@ def recall(ranker: Ranker, scope: Scope, question: str, room: int) -> list[Recal
     scores: dict[int, float] = {}
     messages: dict[int, MessageAdded] = {}
     by_seq = {match.seq: match for match in matches}
-    for run in _runs(scope, sorted(by_seq)):
+    for run in _runs(scope, sorted(by_seq, key=lambda seq: -by_seq[seq].score)):
         for n, message in enumerate(run):
             if match := by_seq.get(message.seq):
                 for offset, share in (*_SPREAD.items(), (0, 1.0)):
@@ -113,17 +114,20 @@ def _names(question: str, name: str) -> bool:
     )
 
 
-def _runs(scope: Scope, seqs: Sequence[int]) -> Iterator[list[MessageAdded]]:
-    """The messages around each seq, with those of seqs that lie close together in one run."""
+def _runs(scope: Scope, best_first: Sequence[int]) -> Iterator[list[MessageAdded]]:
+    """The best matches with the messages around them, close ones in one run; the rest alone."""
     head, withdrawn = scope.head, Withdrawn(scope.head, scope.after)
     spans: list[list[int]] = []
-    for seq in seqs:
+    for seq in sorted(best_first[:_MOST_WITH_NEIGHBOURS]):
         if spans and seq - spans[-1][1] <= 4:
             spans[-1][1] = seq
         else:
             spans.append([seq, seq])
-    for first, last in spans:
-        run = head.around(MessageAdded, (first, last), 2, (scope.after + 1, scope.before - 1))
+    within = (scope.after + 1, scope.before - 1)
+    runs = [head.around(MessageAdded, (first, last), 2, within) for first, last in spans]
+    rest = set(best_first) - {message.seq for run in runs for message in run}
+    runs += [[e] for e in head.events_at(rest).values() if isinstance(e, MessageAdded)]
+    for run in runs:
         yield [message for message in run if message.seq not in withdrawn and scope.allows(message)]
 
 

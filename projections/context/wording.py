@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from turnlog.engine.events import MessageAdded
 from turnlog.engine.parts import FilePart, ImagePart, TextPart, ToolCall, ToolResult
 from turnlog.engine.request.text import Text
-from turnlog.engine.tokens import Counter
+from turnlog.engine.tokens import Counter, estimate
 
 OPENING = "(The conversation begins.)"
 CONTINUE = "(Continue.)"
@@ -37,6 +37,8 @@ def note(text: Text) -> Text:
 
 def labelled(message: MessageAdded, text: Text) -> Text:
     """`[speaker]: text`, where neither the name nor the text can pass for another speaker."""
+    if not (message.speaker or message.member):
+        return Text(f"[{message.role}]: ", text.replace(_LABEL_LIKE, "> "))
     name = _name(message, "speaker") or Text(message.role)
     if message.role == "user" and message.member not in (None, message.speaker):
         name = Text(name, " (", _name(message, "member"), ")")
@@ -79,7 +81,9 @@ def cited_arguments(seq: int, number: int, call: ToolCall) -> Text:
 
 
 def line(message: MessageAdded, tokens: int, count: Counter) -> Text:
-    return labelled(message, clip(readable(message), tokens, count))
+    text = readable(message)
+    is_short = count is estimate and message.tokens <= tokens and type(message.content) is str
+    return labelled(message, text if is_short else clip(text, tokens, count))
 
 
 def dated_lines(messages: Sequence[MessageAdded], tokens: int, count: Counter) -> Text:

@@ -1,4 +1,4 @@
-"""A store of format 1 must always open. Neither it nor what is expected of it is ever made again."""
+"""A store of format 1 must always open. Neither it nor its expectations are ever made again."""
 
 import hashlib
 import json
