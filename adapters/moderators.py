@@ -22,11 +22,18 @@ class WordListModerator:
     In scripts with spaces only whole words match. In others, spaces inside a word do not hide it.
     """
 
+    context = 1  # enough to tell where a word starts
+
     def __init__(self, words: Iterable[str]) -> None:
         if isinstance(words, str):
             raise InvalidInput("give the moderator a list of words, not one string")
         folded = sorted({" ".join(_fold(word).split()) for word in words} - {""})
-        self._pattern = re.compile("|".join(map(_pattern, folded)) or "(?!)")
+        spaced = "|".join(_pattern(word) for word in folded if _is_spaced(word[0]))
+        others = "|".join(_pattern(word) for word in folded if not _is_spaced(word[0]))
+        # One test for the start of a word, and not one for each word in the list.
+        self._pattern = re.compile(
+            f"(?<!{_SPACED_LETTER})(?:{spaced or '(?!)'})|{others or '(?!)'}"
+        )
         self.holdback = max(map(len, folded), default=0)
 
     async def __call__(self, text: str) -> Verdict:
@@ -38,16 +45,16 @@ def _fold(text: str) -> str:
     return _INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).casefold()
 
 
-def _pattern(word: str) -> str:
-    def spaced(character: str) -> bool:
-        return re.match(_SPACED_LETTER, character) is not None
+def _is_spaced(character: str) -> bool:
+    return re.match(_SPACED_LETTER, character) is not None
 
+
+def _pattern(word: str) -> str:
     body = "".join(
-        r"\s+" if c == " " else re.escape(c) + ("" if c.isascii() or spaced(c) else r"\s*")
+        r"\s+" if c == " " else re.escape(c) + ("" if c.isascii() or _is_spaced(c) else r"\s*")
         for c in word
     ).removesuffix(r"\s*")
-    before = f"(?<!{_SPACED_LETTER})" if spaced(word[0]) else ""
-    return before + body + (f"(?!{_SPACED_LETTER})" if spaced(word[-1]) else "")
+    return body + (f"(?!{_SPACED_LETTER})" if _is_spaced(word[-1]) else "")
 
 
 class EndpointModerator:

@@ -28,6 +28,7 @@ class Gate:
         self._moderator = moderator
         self._holdback: int = getattr(moderator, "holdback", _DEFAULT_HOLDBACK)
         self._batch: int = getattr(moderator, "batch", 1)
+        self._context_chars: int = getattr(moderator, "context", _CONTEXT_CHARS)
         self._released: list[str] = []
         self._context = self._held = ""
         self._unchecked = 0
@@ -74,7 +75,7 @@ class Gate:
         text, self._held = self._held[:length], self._held[length:]
         self._released.append(text)
         self._context += text
-        if len(self._context) > 2 * _CONTEXT_CHARS:
-            tail = self._context[-_CONTEXT_CHARS:]
-            self._context = re.sub(r"\A[^\W\u2e80-\ud7ff]{1,64}", "", tail)
+        if (cut := len(self._context) - self._context_chars) > 0:
+            split = _UNFINISHED_WORD.search(self._context, max(cut - 64, 0), cut)
+            self._context = self._context[split.start() if split else cut :]
         return text

@@ -71,8 +71,9 @@ class Question:
 
 
 class Moderator(Protocol):
-    """May also have `holdback`, the letters of a reply to keep back so that a phrase split across
-    chunks is seen whole (64 if not given), and `batch`, the characters to gather for each check."""
+    """For a reply's stream it may also have `holdback`, the letters to keep back so that a split
+    phrase is seen whole (64); `batch`, the characters to gather for each check (1); and `context`,
+    the released characters to show it again (400)."""
 
     def __call__(self, text: str, /) -> MaybeAwaitable[Verdict]: ...
 
