@@ -156,5 +156,6 @@ def _snippet(text: str, query: str, asked: list[str]) -> str:
     lower = text.lower()
     places = (lower.find(word) for word in (query.strip().lower(), *asked, asked[0][:-1]))
     start = max(next((place for place in places if place >= 0), 0) - _SNIPPET_CHARS // 3, 0)
+    start = min(start, max(len(text) - _SNIPPET_CHARS, 0))
     end = start + _SNIPPET_CHARS
     return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))

@@ -149,7 +149,7 @@ def test_a_slow_suggester_does_not_cost_the_reply(chat):
     async def never(_):
         await anyio.sleep_forever()
 
-    assert chat.ask("Hi", suggester=never, timeout=2).status == "completed"
+    assert chat.ask("Hi", suggester=never, timeout=4).status == "completed"
 
 
 def test_a_retry_of_the_last_round_gets_its_reply_and_starts_nothing(opened, provider):

@@ -23,6 +23,8 @@ Seq = Annotated[int, typer.Argument(metavar="SEQ", help="A message, as `show` nu
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int | None, typer.Option(min=0, help="At most this many.")]
 User = Annotated[str | None, typer.Option(help="Only this user's.")]
+System = Annotated[str | None, typer.Option(help="The system prompt.")]
+Owner = Annotated[str | None, typer.Option(help="The user it belongs to.")]
 Db = Annotated[str | None, typer.Option(help="A file or postgresql:// URL [TURNLOG_DB].")]
 Model = Annotated[str | None, typer.Option(help="PROVIDER:NAME [TURNLOG_MODEL].")]
 Config = Annotated[str | None, typer.Option(help="A YAML settings file [TURNLOG_CONFIG].")]
@@ -33,7 +35,7 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,  # rich's help takes longer to import than most commands take to run
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 _SHARED = {"db": Db, "model": Model, "config": Config}
 _before_the_command: dict[str, str | None] = {}

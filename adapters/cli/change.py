@@ -6,12 +6,10 @@ import orjson
 import typer
 
 import turnlog
-from turnlog.adapters.cli.app import Env, Id, Seq, command
+from turnlog.adapters.cli.app import Env, Id, Owner, Seq, System, command
 from turnlog.adapters.cli.output import safe
 
-System = Annotated[str | None, typer.Option(help="The system prompt.")]
 Metadata = Annotated[str | None, typer.Option(help="A JSON object.")]
-Owner = Annotated[str | None, typer.Option(help="The user it belongs to.")]
 
 
 @command()

@@ -162,11 +162,11 @@ def _print_diff(found: "turnlog.Audit") -> None:
         print(f"Request {found.n} is the first {found.purpose} request, so all of it is new.")
     else:
         print(styled(f"Request {found.n} against request {diff.previous}", "bold"))
-        shared = f"{diff.shared} sections, about {diff.shared_tokens:,} tokens"
+        shared = f"about {diff.shared_tokens:,} tokens"
         if diff.prefix_broken:
             print(f"The cacheable prefix broke at section {diff.shared + 1}, after {shared}.")
         else:
-            print(f"The cacheable prefix held: all {shared}.")
+            print(f"The cacheable prefix held, for {shared}.")
     if diff.changed_settings:
         print(f"Changed: {one_line(', '.join(diff.changed_settings))}")
     for sign, style, sections in (("-", "red", diff.removed), ("+", "green", diff.added)):

@@ -10,8 +10,7 @@ import typer
 import turnlog
 from turnlog.adapters import shapes
 from turnlog.adapters.cli import output
-from turnlog.adapters.cli.app import Env, Id, Json, command
-from turnlog.adapters.cli.change import Owner, System
+from turnlog.adapters.cli.app import Env, Id, Json, Owner, System, command
 from turnlog.adapters.cli.output import safe, styled
 
 Timeout = Annotated[float, typer.Option(help="Seconds that a turn may take.")]

@@ -1,6 +1,5 @@
 """Finding conversations, and the commands that act on a whole one."""
 
-from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter
@@ -121,9 +120,7 @@ def _detail(chat: turnlog.Conversation, caller: Caller) -> dict[str, Any]:
     detail = {name: getattr(chat, name) for name in ("id", "title", "user", "seq", "ended", "pins")}
     detail |= {"messages": chat.message_count, "turn": running_turn(chat), **_context_figures(chat)}
     if caller.is_operator:
-        detail |= {"system": chat.system, "metadata": chat.metadata, "requests": 0}
-        with suppress(turnlog.NotFound):
-            detail["requests"] = chat.audit().n
+        detail |= {"system": chat.system, "metadata": chat.metadata, "requests": chat.request_count}
     return detail
 
 

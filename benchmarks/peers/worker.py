@@ -156,7 +156,7 @@ class Worker:
 
     async def audits(self):
         """turnlog only: a request from anywhere in the log, from a cold start."""
-        samples, total = [], self._store.chat.audit().n
+        samples, total = [], self._store.chat.request_count
         for n in random.choices(range(1, total + 1), k=20):
             began = await self._reopen()
             audit = self._store.chat.audit(n)

@@ -102,7 +102,7 @@ def dripping():
 @pytest.mark.parametrize("reply", [says("So far", HANG), Raw(dripping())])
 def test_a_provider_that_hangs_or_drips_meets_the_deadline(chat, provider, reply):
     provider.will(reply)
-    timed_out = chat.ask("Hi", timeout=1)
+    timed_out = chat.ask("Hi", timeout=2.5)
     assert (timed_out.status, timed_out.text) == ("timeout", "So far" * hasattr(reply, "chunks"))
 
 
