@@ -65,9 +65,7 @@ def audit_shape(audit: Audit, account: list[Accounted]) -> dict[str, Any]:
         **request_shape(audit.event),
         "verified": audit.verified,
         "summary": summary and {"seq": summary.seq, "covers": summary.covers, "text": summary.text},
-        "ranges": [
-            dict(zip(("first", "last", "fate"), r, strict=True)) for r in audit.event.account
-        ],
+        "ranges": [dict(zip(("first", "last", "fate"), r, strict=True)) for r in audit.ranges],
         "account": [accounted_shape(accounted) for accounted in account],
         "sections": [section_shape(section) for section in audit.sections()],
     }

@@ -292,6 +292,7 @@ class RequestRecorded(Event):
     question: int = 0
     summary: int = 0
     account: tuple[tuple[int, int, Fate], ...] = ()
+    account_kept: int = 0  # see `request.account`
     recalled: tuple[int, ...] = ()
     piece_count: int = 0
 

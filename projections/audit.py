@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from itertools import islice
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from turnlog.engine.errors import DamagedEvent, NotFound
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.state import SNAPSHOT_EVERY, restore_snapshot
 from turnlog.engine.log.visible import Withdrawn
+from turnlog.engine.request.account import Account, whole_account
 from turnlog.engine.request.recipe import rebuild
 from turnlog.engine.tokens import MESSAGE_TOKENS, estimate
 from turnlog.projections.context.entry import is_for, sendable
@@ -99,6 +101,11 @@ class Audit:
     def time(self) -> datetime:
         return self.event.time
 
+    @cached_property
+    def ranges(self) -> Account:
+        """(first seq, last seq, fate), each overriding those before it."""
+        return whole_account(self._head, self.event)
+
     @property
     def summary(self) -> e.HistorySummarized | None:
         seq = self.event.summary
@@ -112,9 +119,7 @@ class Audit:
 
     def reached_back(self, before: int) -> list[Accounted]:
         """The messages before a seq that were sent all the same: recalled, quoted or pinned."""
-        single = (
-            first for first, last, fate in self.event.account if first == last and fate in SENT
-        )
+        single = (first for first, last, fate in self.ranges if first == last and fate in SENT)
         seqs = sorted({seq for seq in (*self.event.recalled, *single) if seq < before})
         events = self._head.events_at(seqs).values()
         return self._accounted([event for event in events if isinstance(event, e.MessageAdded)])
@@ -129,7 +134,7 @@ class Audit:
         found = []
         for message in messages:
             seq, reason = message.seq, ""
-            ranges = (fate for first, last, fate in reversed(event.account) if first <= seq <= last)
+            ranges = (fate for first, last, fate in reversed(self.ranges) if first <= seq <= last)
             is_own = is_for(message, asker)
             fate: Fate = next(
                 (f for f in ranges if f != "other_member" or not is_own), "not_needed"

@@ -8,6 +8,7 @@ import orjson
 
 from turnlog.engine.events import RequestRecorded
 from turnlog.engine.log.head import Draft
+from turnlog.engine.request.account import shortened
 from turnlog.engine.request.blocks import Block
 from turnlog.engine.request.context import Context
 from turnlog.engine.request.model import Options
@@ -54,6 +55,7 @@ def record_request(
 ) -> Request:
     is_reply = purpose == "reply"
     recipe = RecipeWriter(draft, body, keep=is_reply)
+    kept, account = shortened(draft, context.account) if is_reply else (0, context.account)
     event = RequestRecorded(
         **draft.stamp(),
         n=draft.state.requests + 1,
@@ -65,7 +67,8 @@ def record_request(
         budget=context.budget,
         question=context.question,
         summary=context.summary,
-        account=tuple(context.account),
+        account=tuple(account),
+        account_kept=kept,
         recalled=tuple([recalled.message.seq for recalled in context.recalled]),
         recall_reasons=tuple([recalled.reason for recalled in context.recalled]),
         piece_count=recipe.count,

@@ -36,3 +36,20 @@ def test_storage_is_linear_over_a_thousand_turns(gateway, provider, window):
     assert second_half < 1.05 * first_half and sizes[1] < 2_500 * TURNS
     assert gateway.chat.message_count == 2 * TURNS
     assert all(gateway.chat.audit(n).body == provider.received[n - 1] for n in (1, 500, TURNS))
+
+
+def test_storage_is_linear_for_a_client_that_strips_its_passages_from_the_history(
+    gateway, provider
+):
+    history, sizes = [], []
+    for turn in range(1, 201):
+        asked = f"Question {turn}, which is long enough to be told apart"
+        reply = gateway.ask([*history, user(f"Passage {turn}. {asked}")], "rag")[-1]
+        history += [user(asked), reply]
+        if turn % 100 == 0:
+            sizes.append(sum(len(row.data) for row in scan(gateway.log._wiring.store)))
+
+    assert sizes[1] - sizes[0] < 1.1 * sizes[0]
+    audit = gateway.chat.audit(150)
+    assert audit.body == provider.received[149]
+    assert [found.fate for found in audit.account()] == ["clipped", "verbatim"] * 149 + ["verbatim"]
