@@ -106,7 +106,7 @@ class SqliteFile:
                 raise StoreError(f"{self.path} has been closed") from None
         return sqlite3.connect(
             self._uri,
-            BUSY_SECONDS,
+            timeout=BUSY_SECONDS,
             isolation_level=None,
             check_same_thread=False,
             factory=Connection,
