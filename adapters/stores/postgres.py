@@ -163,10 +163,19 @@ class PostgresStore(SqlStore):
         return self.riding_out(once)
 
     def append_all(self, batches: Sequence[Batch]) -> bool:
-        return self.riding_out(lambda: SqlStore.append_all(self, batches))
+        attempts = 0
 
-    def has_landed(self, batch: Batch) -> bool:
-        # A salt makes each event unlike any other writer's. One without is the same event anyway.
+        def attempt() -> bool:
+            nonlocal attempts
+            attempts += 1
+            # Only a commit whose answer was lost can conflict with itself. At any other time,
+            # equal bytes are another writer's: an event with no text has no salt.
+            landed = SqlStore.append_all(self, batches)
+            return landed or (attempts > 1 and all(map(self._is_stored, batches)))
+
+        return self.riding_out(attempt)
+
+    def _is_stored(self, batch: Batch) -> bool:
         last = batch.rows[-1]
         return self.read(batch.stream, last[0] - 1, last[0]) == [last]
 

@@ -113,12 +113,8 @@ class SqlStore(ABC):
             with self.writing() as db:
                 self._insert(db, batches)
         except Taken:
-            return all(map(self.has_landed, batches))
+            return False
         return True
-
-    def has_landed(self, batch: Batch) -> bool:
-        """Whether a batch that now conflicts is there already, from a commit that seemed lost."""
-        return False
 
     def _insert(self, db: Database, batches: Sequence[Batch]) -> None:
         events = [StoredEvent(batch.stream, *row) for batch in batches for row in batch.rows]

@@ -88,6 +88,15 @@ async def test_one_conversations_conflict_does_not_fail_its_neighbours(opened, s
     assert all(texts(chat.history()) == ["first", "second"] for chat in chats)
 
 
+def test_two_writers_equal_events_at_the_same_instant_are_both_recorded(opened, store, monkeypatch):
+    mine, theirs = (opened(store).conversation("a") for _ in range(2))
+    seq = mine.add("user", "Hi").seq
+    monkeypatch.setattr("time.time_ns", lambda: 10**18)
+    theirs.clear()
+    mine.clear()
+    assert mine.seq == seq + 2
+
+
 def test_order_is_by_seq_when_the_clock_steps_back(any_log, monkeypatch):
     for name, clock in (("early", 2e18), ("late", 1e18)):
         monkeypatch.setattr("time.time_ns", lambda clock=clock: int(clock))
