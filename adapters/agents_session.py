@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from agents import TResponseInputItem
@@ -16,6 +15,7 @@ from anyio import to_thread
 
 import turnlog
 from turnlog.adapters.agents_items import items_of, message_of
+from turnlog.adapters.stores.scratch import scratch_path
 from turnlog.engine import decisions, withdrawals
 from turnlog.engine.events import MessageAdded
 from turnlog.engine.handle import Handle
@@ -113,6 +113,5 @@ def _newest_first(head: Head, page: int) -> Iterator[MessageAdded]:
 
 def _open(where: str | os.PathLike[str], owned: ExitStack) -> turnlog.Log:
     if os.fspath(where) == ":memory:":
-        folder = owned.enter_context(TemporaryDirectory(prefix="turnlog-"))
-        where = os.path.join(folder, "session.db")
+        where = owned.enter_context(scratch_path())
     return owned.enter_context(turnlog.open(where))

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from turnlog.engine.errors import InvalidInput, LimitExceeded
+from turnlog.engine.limits import as_path
 from turnlog.engine.policy import DEFAULT_MAX_MESSAGES, Policy, suggest
 
 KEYS = {
@@ -70,6 +71,7 @@ class Settings:
 
 def load_settings(file: str | os.PathLike[str]) -> Settings:
     """Raises `InvalidInput`, which names the file and the key."""
+    file = as_path(file, "the settings file")
     try:
         if Path(file).stat().st_size > _MOST_BYTES:
             raise LimitExceeded(f"it is over {_MOST_BYTES:,} bytes")
@@ -190,6 +192,15 @@ class _Loader(yaml.SafeLoader):
                     )
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """What only looks like a date or a number is text, for its key's own check to refuse."""
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError):
+            if not isinstance(node, yaml.ScalarNode):
+                raise
+            return node.value
 
 
 _SPELLINGS = {

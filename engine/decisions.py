@@ -16,6 +16,8 @@ from turnlog.engine.turn.steps import Verdict
 
 
 def require_open(head: Head) -> None:
+    if head.damage and not head.state.deleted:
+        raise head.damage.with_traceback(None)
     if head.state.ended or head.state.deleted:
         how = "deleted" if head.state.deleted else "ended"
         raise ConversationClosed(

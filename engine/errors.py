@@ -34,6 +34,16 @@ class ConversationClosed(TurnlogError):
     """The conversation was ended or deleted, and takes no more writes."""
 
 
+class ConversationLost(ConversationClosed, NotFound):
+    """The store went back, as after a restore, to before the conversation began."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "the conversation is no longer in the store, which has gone back to an earlier state; "
+            "ask for its id again to start a new one"
+        )
+
+
 class Conflict(TurnlogError):
     """The conversation is not where the caller expected, or a key was reused for other content."""
 
@@ -96,6 +106,10 @@ class StoreError(TurnlogError):
 
 class StoreAway(StoreError):
     """The database server cannot be reached."""
+
+
+class DiskFull(StoreError):
+    """The store has no room to write. What it holds can still be read."""
 
 
 class DamagedEvent(StoreError):

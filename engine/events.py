@@ -5,6 +5,9 @@ lists the groups of fields that a purge can remove, each under its own salt. All
 ids and digests of either belong there. The other fields last, and hold structure only.
 """
 
+import zlib
+from base64 import b64decode, b64encode
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
@@ -22,6 +25,8 @@ from turnlog.engine.parts import (
     text_of,
 )
 from turnlog.engine.policy import Policy
+
+_PACKED = "zlib:"
 
 Span = tuple[int, int]
 """The first and last seq of a run of events."""
@@ -63,14 +68,31 @@ class Event(Frozen):
 
 
 class ConversationStarted(Event):
-    """A fork inherits, from each stream in `ancestry`, the events up to the seq beside it."""
+    """A fork inherits, from each stream in `ancestry`, the events up to the seq beside it.
+
+    `fingerprint` is a digest of an imported conversation, by which the next import knows it.
+    """
 
     type = "conversation.started"
-    erasable = (("name", "user", "source"),)
+    # Apart, so that purging one message can take the fingerprint and leave the name.
+    erasable = (("name", "user", "source"), ("fingerprint",))
 
     generation: int = 1
     ancestry: tuple[tuple[str, int], ...] = ()
     parent_hash: str = ""
+    name: str = ""
+    user: str | None = None
+    source: str | None = None
+    fingerprint: str = ""
+
+
+class ConversationReidentified(Event):
+    """A purge took the conversation's id or its user's. These stand in for those of its start."""
+
+    type = "conversation.reidentified"
+    erasable = (("name", "user", "source"),)
+
+    generation: int = 1
     name: str = ""
     user: str | None = None
     source: str | None = None
@@ -314,6 +336,21 @@ class ResponseRecorded(Event):
     usage: Usage | None = None
     text: str = ""
 
+    @property
+    def body(self) -> bytes:
+        """The bytes that the provider sent."""
+        if self.text.startswith(_PACKED):
+            return zlib.decompress(b64decode(self.text.removeprefix(_PACKED)))
+        return self.text.encode()
+
+    @staticmethod
+    def text_for(body: bytes, is_stream: bool) -> str:
+        """A stream is compressed, since it repeats its envelope for each few characters."""
+        if not (is_stream or body.startswith(_PACKED.encode())):
+            with suppress(UnicodeDecodeError):
+                return body.decode()
+        return _PACKED + b64encode(zlib.compress(body)).decode()
+
 
 class TurnStarted(Event):
     type = "turn.started"
@@ -370,6 +407,12 @@ class EventsPurged(Event):
 
     whole: bool = False
     events: tuple[int, ...] = ()
+
+
+class EventVoided(Event):
+    """What a purge leaves of a damaged event, whose text could not be told from its structure."""
+
+    type = "event.voided"
 
 
 EVENT_TYPES: dict[str, type[Event]] = {kind.type: kind for kind in Event.__subclasses__()}

@@ -10,19 +10,21 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from turnlog.engine import decisions
-from turnlog.engine.errors import InvalidInput, NotFound, NotOwner
-from turnlog.engine.events import ConversationStarted
+from turnlog.engine.errors import ConversationClosed, InvalidInput, NotFound, NotOwner
+from turnlog.engine.events import ConversationDeleted, ConversationStarted
 from turnlog.engine.limits import clean_name
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.journal import Journal, now
 from turnlog.engine.log.lineage import Lineage, new_stream
 from turnlog.engine.log.state import State
+from turnlog.engine.log.store import Store
 from turnlog.engine.policy import Policy
-from turnlog.engine.turn.lease import close_if_dead
+from turnlog.engine.turn.lease import LeaseCheck, SilentTurn, interrupt
 
 T = TypeVar("T")
 
@@ -42,15 +44,13 @@ class Given:
 
 
 class Handle:
-    source: str | None = None
-    """Where an imported conversation came from."""
-
     def __init__(
         self, journal: Journal, name: str, generation: int, stream: str | None, user: str | None
     ) -> None:
         self.journal, self.name, self.generation = journal, name, generation
         self.stream, self.user = stream, user
         self.given: Given | None = None
+        self._lease = LeaseCheck(journal)
 
     @classmethod
     def open(cls, journal: Journal, id: str | None, user: str | None) -> Handle:
@@ -106,44 +106,69 @@ class Handle:
     def preview(self, head: Head | None = None) -> Draft:
         """The draft that the next write would start from. It is never committed."""
         draft = Draft(head or self.head(), now())
-        self.begin(draft, self.given)
+        self.begin(draft, can_listen=False)
         return draft
 
     def committed(self, draft: Draft) -> None:
         self.stream = draft.batch.stream
 
-    def begin(self, draft: Draft, given: Given | None) -> None:
+    def begin(self, draft: Draft, can_listen: bool = True) -> None:
         """Record what must come before any other event: the start, the given settings, and the
         end of a turn whose process died."""
         if not draft.state.seq:
             draft.record(
                 ConversationStarted(
-                    **draft.stamp(),
-                    generation=self.generation,
-                    name=self.name,
-                    user=self.user,
-                    source=self.source,
+                    **draft.stamp(), generation=self.generation, name=self.name, user=self.user
                 )
             )
-        if given:
+        if given := self.given:
             decisions.configure(draft, given.policy, given.system, given.metadata)
-        close_if_dead(draft)
+        self._lease.close_if_dead(draft, can_listen)
 
     def write(self, decide: Callable[[Draft], T]) -> T:
         """Raises `ConversationClosed` if the conversation is ended or deleted."""
-        result = self.journal.write(self, self._opening(decide))
-        self.given = None
-        return result
+        while True:
+            try:
+                result = self.journal.write(self, self._opening(decide))
+            except SilentTurn as silent:
+                self._lease.listen(silent)
+            else:
+                self.given = None
+                return result
 
     async def awrite(self, decide: Callable[[Draft], T]) -> T:
-        result = await self.journal.awrite(self, self._opening(decide))
-        self.given = None
-        return result
+        while True:
+            try:
+                result = await self.journal.awrite(self, self._opening(decide))
+            except SilentTurn as silent:
+                import anyio
+
+                await anyio.to_thread.run_sync(self._lease.listen, silent)
+            else:
+                self.given = None
+                return result
+
+    def interrupt(self) -> bool:
+        """Returns whether there was a turn to stop."""
+        with suppress(ConversationClosed):
+            return bool(self.head().state.turn) and self.write(interrupt)
+        return False
+
+    def delete(self) -> None:
+        """It works on an ended or damaged conversation too."""
+
+        def delete(draft: Draft) -> None:
+            if not draft.state.seq:
+                self.begin(draft)
+            if not draft.state.deleted:
+                draft.record(ConversationDeleted(**draft.stamp()))
+
+        self.journal.write(self, delete)
 
     def _opening(self, decide: Callable[[Draft], T]) -> Callable[[Draft], T]:
         def opening(draft: Draft) -> T:
             decisions.require_open(draft)
-            self.begin(draft, self.given)
+            self.begin(draft)
             return decide(draft)
 
         return opening
@@ -156,8 +181,8 @@ def split_id(id: str) -> tuple[str, int | None]:
     return (match[1], int(match[2])) if match else (id, None)
 
 
-def conversation_id(journal: Journal, name: str, generation: int) -> str:
-    newest = journal.store.find_name(name)
+def conversation_id(store: Store, name: str, generation: int) -> str:
+    newest = store.find_name(name)
     return f"{name}~{generation}" if newest and newest[0] > generation else name
 
 

@@ -1,6 +1,7 @@
 """The stated limits, and the checks that input passes before it can become an event."""
 
 import math
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -35,12 +36,28 @@ def check_size(chars: int, what: str) -> None:
 
 def clean_name(name: str, what: str) -> str:
     """An identifier: a conversation's id, a user, an idempotency key."""
-    name = clean_text(name, what)
+    # Not mended as text is, or two different names would become one.
+    if clean_text(name, what) != name:
+        raise InvalidInput(f"{what} is not valid Unicode: {name!r:.80}")
     if len(name) > MAX_NAME_CHARS:
         raise LimitExceeded(f"{what} has {len(name):,} characters; the limit is {MAX_NAME_CHARS}")
     if not name.strip() or _CONTROL.search(name):
         raise InvalidInput(f"{what} must not be blank or hold control characters: {name!r}")
     return name
+
+
+def as_path(given: Any, what: str) -> str:
+    """A file's path or a URL."""
+    if not isinstance(given, str | bytes | os.PathLike):
+        raise InvalidInput(f"{what} must be a path, not {type(given).__name__}")
+    path = os.fsdecode(given)
+    if not path or "\0" in path:
+        raise InvalidInput(f"{what} must be a path, not {path!r:.80}")
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise InvalidInput(f"{what} cannot be the name of a file: {path!r:.80}") from None
+    return path
 
 
 def clean_json(value: Any, what: str) -> Any:

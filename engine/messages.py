@@ -1,6 +1,6 @@
 """Messages on their way in: checked, cleaned and counted, but not yet events."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -85,7 +85,7 @@ def read_message(message: Mapping[str, Any]) -> NewMessage:
 
 
 def read_messages(messages: Any) -> list[NewMessage]:
-    if isinstance(messages, str | bytes | Mapping):
+    if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InvalidInput("messages must be a list of mappings, each with a role and content")
     read: list[NewMessage] = []
     for message in messages:

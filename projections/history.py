@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from turnlog.engine.errors import DamagedEvent
 from turnlog.engine.events import ConversationRenamed, HistorySummarized, MessageAdded
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.store import LAST_SEQ
@@ -45,6 +46,13 @@ def _unfinished(head: Head, now: int | None, after: int, before: int) -> list[Me
 
 
 def title(head: Head) -> str:
+    try:
+        return _title(head)
+    except DamagedEvent:  # whoever reads the history is told
+        return UNTITLED
+
+
+def _title(head: Head) -> str:
     state = head.state
     if state.title and (given := head.event(state.title, ConversationRenamed).title):
         return given

@@ -3,18 +3,23 @@
 A message's id packs its stream's number, its seq and its size. So one conversation is one range
 of ids, and a list of ids is enough to rank by. Each stream keeps its own mark of how far it is
 indexed, so that recall can bring one conversation up to date without waiting for the rest.
+
+Text that no history shows as a message, such as a title or a call's arguments, is indexed under ids
+from `ASIDE` on. Only an operator's search reads those.
 """
 
 from collections.abc import Iterable
-from itertools import islice
+from contextlib import suppress
 from math import log2
 from typing import ClassVar
 
 from turnlog.engine import events as e
-from turnlog.engine.log.head import Head, read_start
+from turnlog.engine.errors import DamagedEvent
+from turnlog.engine.log.head import Head
 from turnlog.engine.log.journal import Journal
-from turnlog.engine.log.lineage import Lineage
-from turnlog.engine.log.store import LAST_SEQ
+from turnlog.engine.log.lineage import Lineage, read_start
+from turnlog.engine.log.store import LAST_SEQ, is_full
+from turnlog.engine.log.texts import StoredText, stored_texts
 from turnlog.projections.terms import date_terms, terms
 from turnlog.projections.views import (
     Change,
@@ -30,6 +35,15 @@ _SEQ_BITS, _SIZE_BITS = 31, 4
 _LAST_INDEXED_SEQ = 2**_SEQ_BITS - 1
 _LARGEST_SIZE = (1 << _SIZE_BITS) - 1
 _BATCH = 5_000
+ASIDE = 2**62
+_WITH_TEXT = (
+    *(e.MessageAdded, e.ConversationRenamed, e.PromptChanged, e.MetadataChanged, e.SkillLoaded),
+    *(e.HistorySummarized, e.TurnGuided, e.MessageModerated),
+)
+_TYPES_WITH_TEXT = tuple(kind.type for kind in _WITH_TEXT)
+_SHOWN = ("text", "tool_result")
+_NAMES = ("speaker", "member", "key")
+_BESIDE_CONTENT = frozenset(e.MessageAdded.erasable[0]) - {"content", *_NAMES}
 _CHARS_INDEXED = 1_000_000
 
 
@@ -43,7 +57,7 @@ def last_id(number: int, seq: int = LAST_SEQ) -> int:
 
 def unpack(id: int) -> tuple[int, int]:
     """The stream's number and the seq."""
-    return id >> (_SEQ_BITS + _SIZE_BITS), id >> _SIZE_BITS & _LAST_INDEXED_SEQ
+    return id % ASIDE >> (_SEQ_BITS + _SIZE_BITS), id >> _SIZE_BITS & _LAST_INDEXED_SEQ
 
 
 def size_class(id: int) -> int:
@@ -51,9 +65,22 @@ def size_class(id: int) -> int:
     return id & _LARGEST_SIZE
 
 
+def texts_aside(event: e.Event) -> list[StoredText]:
+    """An event's text, without what the history shows of it."""
+    if not isinstance(event, e.MessageAdded):
+        return list(stored_texts(event))
+    is_plain = type(event.content) is str and event.model_fields_set.isdisjoint(_BESIDE_CONTENT)
+    if is_plain and event.usable:
+        return []
+    left_out = (*_NAMES, *_SHOWN) if event.usable else _NAMES
+    return [stored for stored in stored_texts(event) if stored.place not in left_out]
+
+
 class Index(View):
     name = "search"
+    version = 2
     built_in = True
+    starts_over_after_purge = False
     indexes_text = True
     tables: ClassVar = {
         "search_streams": Table(
@@ -62,7 +89,7 @@ class Index(View):
         ),
         "search_forks": Table({"ancestor": str, "through": int}, ["ancestor"], [["ancestor"]]),
     }
-    events = (e.ConversationStarted, e.MessageAdded)
+    events = (e.ConversationStarted, *_WITH_TEXT)
 
     def __init__(self, journal: Journal, store: ViewStore) -> None:
         self.journal, self.store = journal, store
@@ -75,62 +102,86 @@ class Index(View):
             pass
 
     def forget(self, change: Change) -> None:
+        """A deleted conversation stays indexed: its forks show it, and a purge must find it."""
         db, stream = change.db, change.stream
         number, _, _ = self._mark(db, stream)
-        if change.row.type == e.EventsPurged.type:
-            self.store.remove_terms(db, first_id(number), last_id(number))
-            owner = change.head.started.user
-            change.put("search_streams", owner=owner, through=0, messages=0)
-            if not change.head.state.deleted:
-                return
-        # A fork outlives its parent, and still needs what it inherited.
-        sql = "SELECT MAX(through) FROM search_forks WHERE ancestor = ?"
-        inherited = db.execute(sql, [stream])[0][0] or 0
-        while self.extend(db, stream, inherited):
-            pass
-        self.store.remove_terms(db, first_id(number, inherited + 1), last_id(number))
-        db.execute("DELETE FROM search_forks WHERE stream = ?", [stream])
-        change.put("search_streams", deleted=1, owner=None, through=inherited)
+        if not isinstance(purge := change.event, e.EventsPurged):
+            change.put("search_streams", deleted=1)
+            return
+        removed = 0
+        for first, last in [(0, LAST_SEQ)] if purge.whole else _runs(purge.events):
+            low, high = first_id(number, first), last_id(number, last)
+            removed += self.store.remove_terms(db, low, high)
+            self.store.remove_terms(db, ASIDE + low, ASIDE + high)
+        change.add("search_streams", messages=-removed)
+        change.put("search_streams", owner=_owner(change.head))
 
     def extend(self, db: Database, stream: str, through: int, ahead: int = 0) -> bool:
-        """If a stream is not indexed `through` a seq, index a batch, reading as far as `ahead`.
+        """If a stream is not indexed `through` a seq, index a page, reading as far as `ahead`.
 
         Returns whether there may be more to do.
         """
         number, done, total = self._mark(db, stream)
         if done >= through:
             return False
-        lineage, end = Lineage(self.journal.store, stream, None), max(through, ahead)
-        rows = list(islice(lineage.rows(done, end, (e.MessageAdded.type,), page=1_000), _BATCH))
-        entries = []
-        for message in lineage.decode_sound(rows):
-            assert isinstance(message, e.MessageAdded)
-            if message.usable and (found := set(terms(message.text[:_CHARS_INDEXED]))):
-                found.update(terms(message.speaker or ""), date_terms(message.time))
-                size = min(max(round(2 * log2(message.tokens + 1)) - 4, 0), _LARGEST_SIZE)
-                entries.append((first_id(number, message.seq) + size, " ".join(sorted(found))))
-        self.store.add_terms(db, entries)
+        store, end = self.journal.store, max(through, ahead)
+        rows = store.read(stream, done, end, _BATCH, _TYPES_WITH_TEXT)
+        shown, aside = [], []
+        for event in Lineage(store, stream, None).decode_sound(rows):
+            id = first_id(number, event.seq)
+            if isinstance(event, e.MessageAdded) and (found := _terms_shown(event)):
+                size = min(max(round(2 * log2(event.tokens + 1)) - 4, 0), _LARGEST_SIZE)
+                shown.append((id + size, " ".join(sorted(found))))
+            texts = texts_aside(event)
+            if found := {term for _, text in texts for term in terms(text[:_CHARS_INDEXED])}:
+                aside.append((ASIDE + id, " ".join(sorted(found))))
+        self.store.add_terms(db, shown + aside)
+        has_more = is_full(rows, _BATCH)
         db.execute(
             "UPDATE search_streams SET through = ?, messages = ? WHERE stream = ?",
-            [rows[-1][0] if len(rows) == _BATCH else end, total + len(entries), stream],
+            [rows[-1][0] if has_more else end, total + len(shown), stream],
         )
-        return len(rows) == _BATCH
+        return has_more
 
     def _mark(self, db: Database, stream: str) -> tuple[int, int, int]:
         if mark := read_mark(db, stream):
             return mark
-        started = read_start(self.journal.store, stream)
+        started = e.ConversationStarted(seq=1, at=0)
+        with suppress(DamagedEvent):
+            started = read_start(self.journal.store, stream)
+        owner = started.user if started.name else _owner(self.journal.peek(stream))
         number = db.execute("SELECT COALESCE(MAX(number), 0) + 1 FROM search_streams")[0][0]
         db.execute(
             "INSERT INTO search_streams (stream, number, owner, through, messages, deleted) "
             "VALUES (?, ?, ?, 0, 0, 0)",
-            [stream, number, started.user],
+            [stream, number, owner],
         )
         db.execute_many(
             "INSERT INTO search_forks (stream, ancestor, through) VALUES (?, ?, ?)",
             [(stream, *inherited) for inherited in started.ancestry],
         )
         return number, 0, 0
+
+
+def _terms_shown(message: e.MessageAdded) -> set[str]:
+    found = set(terms(message.text[:_CHARS_INDEXED])) if message.usable else set()
+    if found:
+        found.update(terms(message.speaker or ""), date_terms(message.time))
+    return found
+
+
+def _owner(head: Head) -> str | None:
+    with suppress(DamagedEvent):
+        return head.started.user
+    return None
+
+
+def _runs(seqs: Iterable[int]) -> list[e.Span]:
+    runs: list[e.Span] = []
+    for seq in seqs:
+        first = runs.pop()[0] if runs and runs[-1][1] + 1 == seq else seq
+        runs.append((first, seq))
+    return runs
 
 
 def read_mark(db: Database, stream: str) -> tuple[int, int, int] | None:

@@ -1,32 +1,49 @@
-"""Finding messages in any conversation."""
+"""Finding messages in any conversation, and for an operator, the text that no history shows."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby, islice
 from operator import itemgetter
+from typing import NamedTuple
 
+from turnlog.engine import events as e
 from turnlog.engine.errors import DamagedEvent, InvalidInput
-from turnlog.engine.events import MessageAdded
 from turnlog.engine.handle import conversation_id
 from turnlog.engine.limits import MAX_NAME_CHARS, clean_text, whole_numbers
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.store import LAST_SEQ
+from turnlog.engine.log.texts import fold
 from turnlog.engine.log.visible import Withdrawn
 from turnlog.projections.history import title
-from turnlog.projections.index import Index, first_id, last_id, unpack
-from turnlog.projections.terms import fold, search_terms, terms
+from turnlog.projections.index import ASIDE, Index, first_id, last_id, texts_aside, unpack
+from turnlog.projections.terms import search_terms, terms
 from turnlog.projections.views import Database, Views
 
 _RANKED_FOR_A_PAGE = 500
 _SNIPPET_CHARS = 120
 _FORKS_TRIED = 16
+_EVENTS_A_READ = 16
+
+_PLACES = {
+    e.ConversationRenamed.type: "title",
+    e.PromptChanged.type: "prompt",
+    e.MetadataChanged.type: "metadata",
+    e.SkillLoaded.type: "skill",
+    e.HistorySummarized.type: "summary",
+    e.TurnGuided.type: "guidance",
+    e.MessageModerated.type: "verdict",
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Hit:
-    """`id` and `title` are the conversation's."""
+    """`id` and `title` are the conversation's. `role` is empty where the event is no message.
+
+    `hidden` says why a plain search leaves it out: it is `deleted`, `withdrawn` or `rejected`, or
+    its text is in a place such as a `tool_call`, the `citations` or the `title`.
+    """
 
     id: str
     title: str
@@ -35,12 +52,36 @@ class Hit:
     time: datetime
     snippet: str
     score: float
+    hidden: str | None = None
+
+
+class Hits(list[Hit]):
+    """`left_out` counts the hidden hits that the list does not have."""
+
+    left_out = 0
+
+
+class _Match(NamedTuple):
+    """Only what a hit needs, since the events could be too large to hold."""
+
+    score: float
+    at: int
+    seq: int
+    stream: str
+    role: str
+    snippet: str
+    hidden: str | None
 
 
 def search(
-    views: Views, query: str, user: str | None, within: Head | None, limit: int | None
-) -> list[Hit]:
-    """Messages that have every word of the query, best first.
+    views: Views,
+    query: str,
+    user: str | None,
+    within: Head | None,
+    limit: int | None,
+    with_hidden: bool,
+) -> Hits:
+    """What has every word of the query, best first.
 
     With a `limit`, the best of the 500 newest matches, or of ten times the limit if that is more.
     """
@@ -51,58 +92,149 @@ def search(
         )
     whole_numbers(limit=limit)
     user = user and clean_text(user, "the user")
-    asked = search_terms(query)
-    if not asked:
-        return []
-    most = None if limit is None else max(_RANKED_FOR_A_PAGE, 10 * limit)
+    if not search_terms(query):
+        return Hits()
+    return views.read(
+        Index(views.journal, views.store),
+        lambda db: _Search(views, db, query, user, within, with_hidden).hits(limit),
+    )
 
-    def find(db: Database) -> list[Hit]:
-        found = islice(_matches(views, db, asked, user, within), most)
-        ranked = sorted(
-            ((_score(message.text, query, asked), message, head) for head, message in found),
-            key=lambda match: (-match[0], -match[1].at, -match[1].seq),
-        )
-        labels: dict[str, tuple[str, str]] = {}
-        hits = []
-        for score, message, head in ranked[:limit]:
-            if (stream := head.lineage.stream) not in labels:
-                id = conversation_id(views.journal, head.started.name, head.started.generation)
-                labels[stream] = (id, title(head))
-            text = _snippet(message.text, query, asked)
-            hits.append(Hit(*labels[stream], message.seq, message.role, message.time, text, score))
+
+class _Search:
+    def __init__(
+        self,
+        views: Views,
+        db: Database,
+        query: str,
+        user: str | None,
+        within: Head | None,
+        with_hidden: bool,
+    ) -> None:
+        self._views, self._db, self._query, self._asked = views, db, query, search_terms(query)
+        self._user, self._within, self._with_hidden = user, within, with_hidden
+        self._labels: dict[str, tuple[str, str]] = {}
+        self._left_out = 0
+
+    def hits(self, limit: int | None) -> Hits:
+        most = None if limit is None else max(_RANKED_FOR_A_PAGE, 10 * limit)
+        matches = list(islice(self._matches(0), most))
+        if self._with_hidden:
+            matches += islice(self._matches(ASIDE), most)
+        else:
+            self._left_out += sum(1 for _ in islice(self._places(ASIDE), most))
+        matches.sort(key=lambda match: (-match.score, -match.at, -match.seq))
+        hits = Hits(map(self._hit, matches[:limit]))
+        hits.left_out = self._left_out
         return hits
 
-    return views.read(Index(views.journal, views.store), find)
+    def _hit(self, match: _Match) -> Hit:
+        if match.stream not in self._labels:
+            self._labels[match.stream] = _label(self._views.journal.peek(match.stream))
+        id, its_title = self._labels[match.stream]
+        time = e.to_datetime(match.at)
+        return Hit(
+            id, its_title, match.seq, match.role, time, match.snippet, match.score, match.hidden
+        )
+
+    def _places(self, offset: int) -> Iterator[tuple[int, int]]:
+        """The stream's number and the seq of each id that has the terms, newest first."""
+        find = self._views.store.find_terms
+        for first, last in _ranges(self._db, self._user, self._within):
+            first, last = first + offset, last + offset
+            while ids := find(self._db, self._asked, first, last, _RANKED_FOR_A_PAGE):
+                yield from map(unpack, ids)
+                if len(ids) < _RANKED_FOR_A_PAGE:
+                    break
+                last = ids[-1] - 1
+
+    def _matches(self, offset: int) -> Iterator[_Match]:
+        for number, found in groupby(self._places(offset), itemgetter(0)):
+            sql = "SELECT stream, deleted FROM search_streams WHERE number = ?"
+            stream, deleted = self._db.execute(sql, [number])[0]
+            while seqs := {seq for _, seq in islice(found, _RANKED_FOR_A_PAGE)}:
+                try:
+                    if offset != ASIDE:
+                        yield from self._take_shown(stream, deleted, seqs)
+                    if not self._with_hidden:
+                        self._left_out += len(seqs)
+                    elif seqs:
+                        yield from self._hidden(stream, seqs, is_aside=offset == ASIDE)
+                except DamagedEvent as damage:
+                    warnings.warn(f"the search is incomplete: {damage}", stacklevel=1)
+
+    def _take_shown(self, stream: str, deleted: bool, seqs: set[int]) -> Iterator[_Match]:
+        """Takes out of `seqs` those that some history shows."""
+        for head, through in self._holders(stream, deleted):
+            withdrawn = Withdrawn(head, min(seqs))
+            shown = [seq for seq in seqs if seq <= through and seq not in withdrawn]
+            seqs.difference_update(shown)
+            if self._user is None or head.started.user == self._user:
+                for event in _events(head, shown):
+                    if isinstance(event, e.MessageAdded) and self._is_said(event):
+                        yield self._match(head, event, event.text, None)
+            if not seqs:
+                return
+
+    def _holders(self, stream: str, deleted: bool) -> Iterator[tuple[Head, int]]:
+        """Who may show a stream's messages, and through which seq: itself, and then its forks."""
+        if self._within:
+            yield self._within, LAST_SEQ
+            return
+        if not deleted:
+            yield self._views.journal.peek(stream), LAST_SEQ
+        for fork, through in self._db.execute(
+            "SELECT f.stream, f.through FROM search_forks f JOIN search_streams s USING (stream) "
+            "WHERE ancestor = ? AND deleted = 0 ORDER BY 2 DESC, 1 LIMIT ?",
+            [stream, _FORKS_TRIED],
+        ):
+            yield self._views.journal.peek(fork), through
+
+    def _hidden(self, stream: str, seqs: set[int], is_aside: bool) -> Iterator[_Match]:
+        head = self._within or self._views.journal.peek(stream)
+        for event in _events(head, list(seqs)):
+            gone = "deleted" if head.state.deleted else None
+            if is_aside and (texts := texts_aside(event)):
+                place, text = max(texts, key=lambda stored: self._shared(stored.text))
+                if isinstance(event, e.MessageAdded) and event.status == "rejected":
+                    place = "rejected"
+                yield self._match(head, event, text, gone or _PLACES.get(event.type, place))
+            elif isinstance(event, e.MessageAdded) and self._is_said(event):
+                yield self._match(head, event, event.text, gone or "withdrawn")
+
+    def _shared(self, text: str) -> int:
+        return len(set(terms(text)).intersection(self._asked))
+
+    def _is_said(self, message: e.MessageAdded) -> bool:
+        """The index also has each speaker's name, for recall."""
+        has_all = not message.speaker or self._shared(message.text) == len(self._asked)
+        return message.usable and has_all
+
+    def _match(self, head: Head, event: e.Event, text: str, hidden: str | None) -> _Match:
+        role = event.role if isinstance(event, e.MessageAdded) else ""
+        score = _score(text, self._query, self._asked)
+        snippet = _snippet(text, self._query, self._asked)
+        return _Match(score, event.at, event.seq, head.lineage.stream, role, snippet, hidden)
 
 
-def _matches(
-    views: Views, db: Database, asked: list[str], user: str | None, within: Head | None
-) -> Iterator[tuple[Head, MessageAdded]]:
-    for number, found in groupby(_places(views, db, asked, user, within), itemgetter(0)):
-        while seqs := {seq for _, seq in islice(found, _RANKED_FOR_A_PAGE)}:
-            with suppress(DamagedEvent):  # the session list and `verify` report it
-                for head, through in (
-                    [(within, LAST_SEQ)] if within else _holders(views, db, number)
-                ):
-                    shown = list(_visible(head, [seq for seq in seqs if seq <= through]))
-                    if user is None or head.started.user == user:
-                        yield from ((head, message) for message in shown if _says(message, asked))
-                    if not (seqs := seqs - {message.seq for message in shown}):
-                        break
+def _label(head: Head) -> tuple[str, str]:
+    try:
+        started = head.started
+    except DamagedEvent:
+        return head.lineage.label, title(head)
+    return conversation_id(head.lineage.store, started.name, started.generation), title(head)
 
 
-def _places(
-    views: Views, db: Database, asked: list[str], user: str | None, within: Head | None
-) -> Iterator[tuple[int, int]]:
-    for first, last in _ranges(db, user, within):
-        while ids := views.store.find_terms(db, asked, first, last, _RANKED_FOR_A_PAGE):
-            yield from map(unpack, ids)
-            if len(ids) < _RANKED_FOR_A_PAGE:
-                break
-            last = ids[-1] - 1
+def _events(head: Head, seqs: list[int]) -> Iterator[e.Event]:
+    """Newest first, a few at a time. It warns of a damaged one, and goes on."""
+    seqs = sorted(seqs, reverse=True)
+    for start in range(0, len(seqs), _EVENTS_A_READ):
+        some = seqs[start : start + _EVENTS_A_READ]
+        yield from filter(None, map(head.known.get, some))
+        rows = head.lineage.rows_at([seq for seq in some if seq not in head.known])
+        yield from head.lineage.decode_sound(rows.values())
 
 
-def _ranges(db: Database, user: str | None, within: Head | None) -> list[tuple[int, int]]:
+def _ranges(db: Database, user: str | None, within: Head | None) -> Iterable[tuple[int, int]]:
     if within:
         sql = "SELECT number FROM search_streams WHERE stream = ?"
         return [
@@ -111,36 +243,13 @@ def _ranges(db: Database, user: str | None, within: Head | None) -> list[tuple[i
             for (number,) in db.execute(sql, [stream])
         ]
     if user is None:
-        return [(0, 2**63 - 1)]
+        return [(0, ASIDE - 1)]
     sql = """
         SELECT number FROM search_streams WHERE owner = ? UNION
         SELECT a.number FROM search_streams s JOIN search_forks f ON f.stream = s.stream
         JOIN search_streams a ON a.stream = f.ancestor WHERE s.owner = ? ORDER BY 1 DESC
     """
     return [(first_id(n), last_id(n, LAST_SEQ)) for (n,) in db.execute(sql, [user, user])]
-
-
-def _holders(views: Views, db: Database, number: int) -> Iterator[tuple[Head, int]]:
-    """Who may show a stream's messages, and through which seq: itself, and then its forks."""
-    sql = "SELECT stream, deleted FROM search_streams WHERE number = ?"
-    stream, deleted = db.execute(sql, [number])[0]
-    if not deleted:
-        yield views.journal.peek(stream), LAST_SEQ
-    sql = "SELECT stream, through FROM search_forks WHERE ancestor = ? ORDER BY 2 DESC, 1 LIMIT ?"
-    for fork, through in db.execute(sql, [stream, _FORKS_TRIED]):
-        yield views.journal.peek(fork), through
-
-
-def _visible(head: Head, seqs: list[int]) -> Iterator[MessageAdded]:
-    withdrawn = Withdrawn(head, min(seqs, default=0))
-    for event in head.events_at([seq for seq in seqs if seq not in withdrawn]).values():
-        if isinstance(event, MessageAdded) and event.usable:
-            yield event
-
-
-def _says(message: MessageAdded, asked: list[str]) -> bool:
-    """The index also has each speaker's name, for recall."""
-    return not message.speaker or set(terms(message.text)).issuperset(asked)
 
 
 def _score(text: str, query: str, asked: list[str]) -> float:

@@ -35,6 +35,7 @@ class Session:
 class Sessions(View):
     name = "sessions"
     built_in = True
+    starts_over_after_purge = False
     tables: ClassVar = {
         "sessions": Table(
             {
@@ -70,30 +71,32 @@ class Sessions(View):
     def apply(self, change: Change) -> None:
         row: dict[str, Any] = {}
         kind, position = change.row.type, change.row.position
-        if position and kind in (e.MessageAdded.type, e.ConversationStarted.type):
+        if kind in (e.MessageAdded.type, e.ConversationStarted.type):
             row["position"] = row["activated"] = position
-        elif position and kind == e.ConversationActivated.type:
+        elif kind == e.ConversationActivated.type:
             row["activated"] = position
         try:
             head = change.head
-            state, started = head.state, head.started
+            state = head.state
             if state.deleted:
                 return
-            row |= _identity(started)
-            row |= {"title": title(head), "messages": state.messages, "damage": None}
+            row["name"] = head.lineage.label
+            row |= _identity(head.started)
+            row |= {"title": title(head), "messages": state.messages}
+            row["damage"] = head.damage and str(head.damage)
             row |= {"updated_at": state.updated_at, "ended": int(state.ended)}
             row["needs_upkeep"] = int(head.policy.needs_upkeep)
         except DamagedEvent as damage:
-            row |= {"damage": str(damage), "messages": 1}
-            if kind == e.ConversationStarted.type:
-                assert isinstance(change.event, e.ConversationStarted)
-                row |= _identity(change.event)
+            # With no title, so that none outlasts the purge of a damaged conversation.
+            row |= {"damage": str(damage), "messages": 1, "title": None}
         change.put("sessions", **row)
 
     def forget(self, change: Change) -> None:
         # A purge changes a row's text, but is no activity, and must not move it in the list.
         if change.row.type == e.ConversationDeleted.type:
             super().forget(change)
+        else:
+            self.apply(change)
 
 
 def _identity(started: e.ConversationStarted) -> dict[str, Any]:
@@ -145,7 +148,7 @@ def _select(views: Views, condition: str, parameters: list[Any]) -> list[Session
     rows = views.read(Sessions(), lambda db: db.execute(_SELECT + condition, parameters))
     return [
         Session(
-            conversation_id(views.journal, name, generation) if ended else name,
+            conversation_id(views.journal.store, name, generation) if ended else name,
             given_title or UNTITLED,
             user,
             messages,

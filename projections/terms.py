@@ -1,12 +1,13 @@
 """Text as index terms: stemmed words, and for scripts without spaces, characters and pairs."""
 
 import threading
-import unicodedata
 from datetime import datetime
 from functools import lru_cache
 
 import regex
 import Stemmer
+
+from turnlog.engine.log.texts import fold
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _TOKEN = regex.compile(
@@ -112,10 +113,6 @@ def terms(text: str) -> list[str]:
             found += run
             found += map(str.__add__, run, run[1:])
     return found
-
-
-def fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def search_terms(query: str) -> list[str]:

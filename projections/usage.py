@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from turnlog.engine import events as e
 from turnlog.engine.errors import InvalidInput
+from turnlog.engine.limits import clean_text
 from turnlog.engine.parts import Usage
 from turnlog.projections.views import Change, Table, View, Views
 
@@ -15,12 +16,20 @@ _SUMS = ("calls", "input", "cached", "output", "interrupts", "failures", "timed"
 
 class UsageView(View):
     name = "usage"
+    version = 2
     built_in = True
+    starts_over_after_purge = False
     tables: ClassVar = {
         "usage": Table({"day": str, "model": str, **dict.fromkeys(_SUMS, int)}, ["day", "model"]),
         "usage_owners": Table({"owner": str}),
     }
     events = (e.ConversationStarted, e.MessageAdded, e.HistorySummarized, e.ResponseRecorded)
+
+    def forget(self, change: Change) -> None:
+        """What was spent stays counted. A purge can take only whose it was."""
+        if change.row.type == e.EventsPurged.type:
+            head = change.head
+            change.put("usage_owners", owner=None if head.state.purged else head.started.user)
 
     def apply(self, change: Change) -> None:
         event = change.event
@@ -74,7 +83,8 @@ def usage(views: Views, by: Sequence[str], user: str | None) -> list[UsageRow]:
     sql += "FROM usage LEFT JOIN usage_owners USING (stream)"
     sql += "" if user is None else " WHERE owner = ?"
     sql += f" GROUP BY {', '.join(groups)} ORDER BY {', '.join(groups)}" if groups else ""
-    rows = views.read(UsageView(), lambda db: db.execute(sql, [] if user is None else [user]))
+    parameters = [] if user is None else [clean_text(user, "the user")]
+    rows = views.read(UsageView(), lambda db: db.execute(sql, parameters))
     return [
         UsageRow(
             *(calls, sent, cached, output, interrupts, failures),

@@ -5,14 +5,16 @@ from __future__ import annotations
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from turnlog.engine import events as e
 from turnlog.engine.errors import (
     DamagedEvent,
+    DiskFull,
     InvalidInput,
     ProjectionFailed,
     StoreAway,
@@ -21,7 +23,7 @@ from turnlog.engine.errors import (
 from turnlog.engine.log.codec import decode
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.journal import Journal
-from turnlog.engine.log.store import LogRow
+from turnlog.engine.log.store import LogRow, is_full
 
 T = TypeVar("T")
 Progress = Callable[[int, int], object]
@@ -60,8 +62,16 @@ class ViewStore(Protocol):
 
     def reading(self) -> AbstractContextManager[Database]: ...
 
-    def writing(self, view: str) -> AbstractContextManager[Database]:
-        """One transaction, and the only one that writes this view."""
+    def writing(self, view: str, keep: bool = True) -> AbstractContextManager[Database]:
+        """One transaction, and the only one that writes this view. It commits if `keep`."""
+
+    def query(self, sql: str, parameters: Sequence[Any]) -> list[dict[str, Any]]:
+        """A user's SQL. Raises `InvalidInput` if it would write."""
+
+    def view_names(self) -> list[str]:
+        """Of every view that has tables, whichever process or version made them."""
+
+    def remove_rows(self, view: str, streams: Collection[str]) -> None: ...
 
     def view_position(self, db: Database, view: View) -> int | None:
         """How far the view has got. None, if it has no tables or they are of another version."""
@@ -74,7 +84,8 @@ class ViewStore(Protocol):
     def add_terms(self, db: Database, rows: Sequence[tuple[int, str]]) -> None:
         """Index texts, each given as an id and terms with spaces between."""
 
-    def remove_terms(self, db: Database, first: int, last: int) -> None: ...
+    def remove_terms(self, db: Database, first: int, last: int) -> int:
+        """Remove a range of ids. Returns how many there were."""
 
     def find_terms(
         self, db: Database, terms: Sequence[str], first: int, last: int, limit: int
@@ -144,6 +155,9 @@ class View:
     built_in: ClassVar[bool] = False
     """A built-in view warns of a damaged event and goes on, so that the rest still lists."""
 
+    starts_over_after_purge: ClassVar[bool] = True
+    """False where `forget` leaves a purged conversation's rows as they should now be."""
+
     def apply(self, change: Change) -> None:
         raise NotImplementedError(f"the view {self.name} needs an apply method")
 
@@ -172,18 +186,49 @@ class Views:
         """Run a query that sees every write acknowledged before it."""
 
         def caught_up() -> T:
-            self.catch_up(view)
+            try:
+                self.catch_up(view)
+            except DiskFull:
+                return self._read_without_writing(view, query)
             with self.store.reading() as db:
                 return query(db)
 
         return self.repairing(view, caught_up)
+
+    def _read_without_writing(self, view: View, query: Callable[[Database], T]) -> T:
+        """Catch up in memory, inside a transaction that is then rolled back."""
+        target = self.journal.store.position()
+        with self.store.writing(view.name, keep=False) as db:
+            while self._advance(db, view, target) < target:
+                pass
+            return query(db)
+
+    def query(self, view: View, sql: str, parameters: Sequence[Any]) -> list[dict[str, Any]]:
+        def caught_up() -> list[dict[str, Any]]:
+            self.catch_up(view)
+            return self.store.query(sql, parameters)
+
+        return self.repairing(view, caught_up)
+
+    def take_in_purges(self, streams: Collection[str], built_in: Sequence[View]) -> None:
+        """Leave no view with rows that were made from erased text.
+
+        One that this process cannot run loses the streams' rows. It makes them again, as they now
+        read, when it reaches the purge.
+        """
+        runnable = {view.name: view for view in built_in}
+        for name in self.store.view_names():
+            if view := runnable.get(name):
+                self.repairing(view, partial(self.catch_up, view))
+            else:
+                self.store.remove_rows(name, streams)
 
     def repairing(self, view: View, work: Callable[[], T]) -> T:
         """If work on a view fails because its tables are damaged, build them again and retry."""
         try:
             return self.store.riding_out(work)
         except (StoreError, ProjectionFailed) as error:
-            if isinstance(error, StoreAway) or self.is_sound(view):
+            if isinstance(error, StoreAway | DiskFull) or self.is_sound(view):
                 raise
         self.rebuild(view)
         return work()
@@ -205,6 +250,10 @@ class Views:
         target = self.journal.store.position()
         with self.store.reading() as db:
             position = self.store.view_position(db, view)
+        # Only a view that is kept apart from its log, as a read-only one's is, can get ahead.
+        if position and position > target and position > self.journal.store.position():
+            self.rebuild(view, progress)
+            return target
         while position is None or position < target:
             try:
                 position = self._step(view, target)
@@ -242,16 +291,20 @@ class Views:
         self.store.reset(db, view)
 
     def _step(self, view: View, target: int) -> int:
-        types = (*(kind.type for kind in view.events), *_ENDINGS) if view.events else ()
         with self.store.writing(view.name) as db:
-            position = self.ensure(db, view)
-            if position >= target:
-                return position
-            rows = self.journal.store.read_log(position, _BATCH, types, target)
-            for change in view.select([Change(self.journal, db, row) for row in rows]):
-                self._apply(view, change)
-            position = rows[-1].position if len(rows) == _BATCH else target
-            self.store.advance(db, view, position)
+            return self._advance(db, view, target)
+
+    def _advance(self, db: Database, view: View, target: int) -> int:
+        """Apply one page of the log. Returns the position reached."""
+        position = self.ensure(db, view)
+        if position >= target:
+            return position
+        types = (*(kind.type for kind in view.events), *_ENDINGS) if view.events else ()
+        rows = self.journal.store.read_log(position, _BATCH, types, target)
+        for change in view.select([Change(self.journal, db, row) for row in rows]):
+            self._apply(view, change)
+        position = rows[-1].position if is_full(rows, _BATCH) else target
+        self.store.advance(db, view, position)
         return position
 
     def _apply(self, view: View, change: Change) -> None:
@@ -260,7 +313,8 @@ class Views:
                 view.apply(change)
                 return
             view.forget(change)
-            if change.row.type == e.EventsPurged.type and not change.head.state.deleted:
+            is_purge = change.row.type == e.EventsPurged.type
+            if is_purge and view.starts_over_after_purge and not change.head.state.deleted:
                 self._apply_again(view, change)
         except DamagedEvent as damage:
             if not view.built_in:

@@ -224,9 +224,6 @@ def test_a_new_policy_forgets_a_learned_limit(chat, provider):
 
 
 @pytest.mark.anyio
-async def test_a_turn_that_was_not_entered_or_a_log_after_a_fork_says_so(chat, monkeypatch):
+async def test_a_turn_that_was_not_entered_says_so(chat):
     with pytest.raises(turnlog.InvalidInput, match="async with"):
         await anext(aiter(chat.send("Hi")))
-    with monkeypatch.context() as child, pytest.raises(turnlog.StoreError, match="each process"):
-        child.setattr("os.getpid", lambda: -1)
-        chat.ask("Hi")

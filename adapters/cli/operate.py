@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from importlib import import_module
@@ -14,6 +15,7 @@ from turnlog.adapters.cli import output
 from turnlog.adapters.cli.app import Env, Json, command
 from turnlog.adapters.cli.output import safe, styled
 
+_IDS_LISTED = 20
 _VIEW_HELP = "A view of your own, as MODULE:NAME."
 
 
@@ -93,7 +95,7 @@ def _load_view(name: str) -> "turnlog.View":
 
 @command()
 def upkeep(env: Env, json: Json = False) -> None:
-    """End expired conversations and summarise idle ones. For cron; `serve` does it itself."""
+    """End expired conversations, summarise idle ones, finish purges. `serve` does it itself."""
     done = env.open(with_model=True).upkeep()
     if json:
         output.print_json(done)
@@ -117,19 +119,62 @@ def purge(
     id: Annotated[str | None, typer.Argument(help="The conversation.")] = None,
     message: Annotated[int | None, typer.Option(metavar="SEQ", help="Only this message.")] = None,
     user: Annotated[str | None, typer.Option(help="All of this user's, with no ID.")] = None,
+    matching: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Whatever holds this text, with no ID.")
+    ] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="All with no message for, say, 90d.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     json: Json = False,
 ) -> None:
     """Erase text for good, with all that was derived from it."""
     log = env.open()
-    if sys.stdin.isatty() and not yes:
-        typer.confirm("This cannot be undone. Erase it?", abort=True, err=True)
-    purged = log.purge(id, message=message, user=user)
-    if json:
-        output.print_json(purged)
-        return
-    print(
-        safe(f"Erased {purged.events:,} events in: {', '.join(purged.conversations) or 'nothing'}.")
-    )
+
+    def run(dry_run: bool) -> "turnlog.Purged":
+        with output.progress_bar("Looking" if dry_run else "Erasing") as progress:
+            return log.purge(
+                id,
+                message=message,
+                user=user,
+                matching=matching,
+                older_than=older_than,
+                dry_run=dry_run,
+                progress=progress,
+            )
+
+    if not (yes or dry_run):
+        if sys.stdin.isatty():
+            _confirm(run)
+        elif matching is not None or older_than is not None:
+            raise turnlog.InvalidInput(
+                "there is no terminal to ask at; see what would go with --dry-run, then add --yes"
+            )
+    purged = run(dry_run)
+    output.print_json(purged) if json else print(_described(purged))
+
+
+def _confirm(run: Callable[[bool], "turnlog.Purged"]) -> None:
+    with suppress(turnlog.NotFound):  # an unfinished purge may have taken the id already
+        if (planned := run(True)).conversations:
+            print(_described(planned), file=sys.stderr)
+            typer.confirm("This cannot be undone. Erase it?", abort=True, err=True)
+
+
+def _described(purged: "turnlog.Purged") -> str:
+    lines = ["Finished an earlier purge."] * purged.resumed
+    if purged.conversations:
+        verb, events = "Would erase" if purged.dry_run else "Erased", f"{purged.events:,}"
+        lines.append(f"{verb} {events} events in: {_listed(purged.conversations)}.")
     if purged.forks:
-        print(safe(f"Forks that now show it as erased: {', '.join(purged.forks)}."))
+        verb = "would" if purged.dry_run else "now"
+        lines.append(f"Forks that {verb} show it as erased: {_listed(purged.forks)}.")
+    if purged.kept:
+        lines.append(f"A newer fork keeps what it shares of: {_listed(purged.kept)}.")
+    return safe("\n".join(lines)) or "Nothing matched."
+
+
+def _listed(ids: list[str]) -> str:
+    more = len(ids) - _IDS_LISTED
+    return ", ".join(ids[:_IDS_LISTED]) + f" and {more:,} more (--json lists all)" * (more > 0)

@@ -54,10 +54,12 @@ def print_json(value: Any) -> None:
 def print_json_array(items: Iterable[Any]) -> None:
     """An item to a line, in constant memory."""
     write, separator = sys.stdout.buffer.write, b"[\n"
-    for item in items:
-        write(separator + _json(item))
-        separator = b",\n"
-    write(b"[]\n" if separator == b"[\n" else b"\n]\n")
+    try:
+        for item in items:
+            write(separator + _json(item))
+            separator = b",\n"
+    finally:  # what came before an error is still valid JSON
+        write(b"[]\n" if separator == b"[\n" else b"\n]\n")
 
 
 def _json(value: Any) -> bytes:

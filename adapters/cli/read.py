@@ -1,5 +1,6 @@
 """Commands that read conversations."""
 
+import sys
 from itertools import islice
 from typing import Annotated
 
@@ -81,17 +82,30 @@ def search(
     text: Annotated[list[str], typer.Argument(help="Words that the message must have.")],
     user: User = None,
     limit: Limit = None,
+    all: Annotated[bool, typer.Option("--all", help="What is hidden too, marked.")] = False,
     json: Json = False,
 ) -> None:
     """Find messages in any conversation, best first."""
-    hits = env.open().search(" ".join(text), limit, user=user)
+    hits = env.open().search(" ".join(text), limit, user=user, all=all)
     if json:
         output.print_json_array(hits)
     elif hits:
-        rows = ((hit.id, hit.seq, hit.role, local_time(hit.time), hit.snippet) for hit in hits)
-        output.print_table(("id", "seq", "role", "time", "snippet"), rows)
+        output.print_table(
+            ("id", "seq", "role", "time", *["hidden"] * all, "snippet"),
+            (
+                (
+                    *(hit.id, hit.seq, hit.role, local_time(hit.time)),
+                    *[(hit.hidden or "", "yellow")] * all,
+                    hit.snippet,
+                )
+                for hit in hits
+            ),
+        )
     else:
         print("No message matches.")
+    if hits.left_out:
+        hidden = f"{hits.left_out:,} hidden hit{'s' * (hits.left_out > 1)}"
+        print(f"Left out {hidden}; --all shows them.", file=sys.stderr if json else sys.stdout)
 
 
 @command()

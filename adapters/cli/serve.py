@@ -55,10 +55,22 @@ def token(
     """Print a token that reaches only one user's conversations. It needs TURNLOG_TOKEN."""
     from turnlog.adapters.server.tokens import user_token
 
-    operator_token = env.given("token")
-    if operator_token is None:
+    print(user_token(user, token=_operator_token(env), days=days))
+
+
+@command()
+def revoke(env: Env, user: Annotated[str, typer.Argument(metavar="USER")]) -> None:
+    """Void all of a user's tokens so far, on every server. It needs TURNLOG_TOKEN."""
+    from turnlog.adapters.server.tokens import revoke_tokens
+
+    revoke_tokens(env.open(), user, token=_operator_token(env))
+    print("Revoked the user's tokens that were made with this TURNLOG_TOKEN.")
+
+
+def _operator_token(env: Env) -> str:
+    if (operator_token := env.given("token")) is None:
         raise turnlog.InvalidInput("set TURNLOG_TOKEN to the token that the server runs with")
-    print(user_token(user, token=operator_token, days=days))
+    return operator_token
 
 
 def run_server(

@@ -10,7 +10,7 @@ import typer
 
 import turnlog
 from turnlog.adapters.cli import output
-from turnlog.adapters.cli.app import Env, Json, command
+from turnlog.adapters.cli.app import Env, Json, User, command
 
 if TYPE_CHECKING:
     from turnlog.api.transfer import Imported
@@ -82,9 +82,10 @@ def _summary(result: "Imported") -> str:
 def export(
     env: Env,
     id: Annotated[str | None, typer.Argument(help="The conversation; else all of them.")] = None,
+    user: User = None,
     format: Annotated[Format, typer.Option(help="What to write.")] = Format.openai,
 ) -> None:
     """Write conversations to standard output: OpenAI JSONL, Markdown, or the raw events."""
     # On a terminal, the bar and the export would write over each other.
     with nullcontext() if sys.stdout.isatty() else output.progress_bar("Exporting") as progress:
-        env.open().export(sys.stdout.buffer, id, format=format.value, progress=progress)
+        env.open().export(sys.stdout.buffer, id, user=user, format=format.value, progress=progress)

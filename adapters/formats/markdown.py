@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from turnlog.adapters.formats.exported import Exported
 from turnlog.adapters.formats.printable import text_bytes
 from turnlog.engine.events import MessageAdded
-from turnlog.engine.log.head import Head
-from turnlog.engine.log.visible import visible_messages
 from turnlog.engine.parts import (
     FilePart,
     ImagePart,
@@ -21,11 +20,11 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>&#~|$]")
 _BACKTICKS = re.compile(r"`{3,}")
 
 
-def write(head: Head, id: str, title: str) -> Iterator[bytes]:
-    yield text_bytes(f"# {_inline(title)}\n\nConversation {_inline(id)}\n\n")
-    if head.prompt:
-        yield text_bytes(f"## System prompt\n\n{_fenced(head.prompt)}\n\n")
-    for message in visible_messages(head):
+def write(exported: Exported) -> Iterator[bytes]:
+    yield text_bytes(f"# {_inline(exported.title)}\n\nConversation {_inline(exported.id)}\n\n")
+    if exported.prompt:
+        yield text_bytes(f"## System prompt\n\n{_fenced(exported.prompt)}\n\n")
+    for message in exported.messages():
         body = ["Erased."] if message.erased else [_part(part) for part in message.parts]
         yield text_bytes("\n\n".join([_heading(message), *body, ""]))
 

@@ -9,13 +9,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from turnlog.adapters.formats.exported import Exported
 from turnlog.adapters.formats.printable import json_bytes
 from turnlog.adapters.formats.transcript import read_time
 from turnlog.engine.errors import InvalidInput, first_problem
 from turnlog.engine.events import MessageAdded, to_datetime
 from turnlog.engine.limits import clean_object
-from turnlog.engine.log.head import Head
-from turnlog.engine.log.visible import visible_messages
 from turnlog.engine.messages import NewMessage, read_message
 from turnlog.engine.parts import (
     Content,
@@ -38,21 +37,22 @@ _UNSET: dict[str, Any] = {name: MessageAdded.model_fields[name].default for name
 _AUDIO = "data:audio/"
 
 
-def write(head: Head, id: str, title: str) -> Iterator[bytes]:
-    metadata = dict(head.metadata)
-    about = {"id": id, "title": title if head.state.title else None, "user": head.started.user}
+def write(exported: Exported) -> Iterator[bytes]:
+    metadata = dict(exported.metadata or {})
+    title = exported.title if exported.is_renamed else None
+    about = {"id": exported.id, "title": title, "user": exported.user}
     about |= {name: metadata.pop(name, None) for name in ("tools", "functions")}
-    fields = {**about, "created": to_datetime(head.state.created_at), "metadata": metadata or None}
+    fields = {**about, "created": to_datetime(exported.created_at), "metadata": metadata or None}
     yield json_bytes({name: value for name, value in fields.items() if value is not None})[:-1]
-    prompt = [{"role": "system", "content": head.prompt}] if head.prompt else []
-    shapes = (shape(m.role, m.content, m.speaker) for m in exported_messages(head))
+    prompt = [{"role": "system", "content": exported.prompt}] if exported.prompt else []
+    shapes = (shape(m.role, m.content, m.speaker) for m in unerased(exported.messages()))
     yield from _member("messages", prompt, shapes)
-    yield from _member(DETAILS, [None] * len(prompt), map(_detail, exported_messages(head)))
+    yield from _member(DETAILS, [None] * len(prompt), map(_detail, unerased(exported.messages())))
     yield b"}\n"
 
 
-def exported_messages(head: Head) -> Iterator[MessageAdded]:
-    return (message for message in visible_messages(head) if not message.erased)
+def unerased(messages: Iterable[MessageAdded]) -> Iterator[MessageAdded]:
+    return (message for message in messages if not message.erased)
 
 
 def restore(message: NewMessage, given: Mapping[str, Any], detail: Mapping[str, Any]) -> None:

@@ -3,8 +3,6 @@
 import json
 import re
 import time
-import zlib
-from base64 import b64decode, b64encode
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +13,6 @@ from turnlog.engine.events import ResponseRecorded
 from turnlog.engine.limits import clean_json
 from turnlog.engine.messages import NewMessage, simplest
 
-_PACKED = "zlib:"
 _DATA_LINE = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
 _FIELDS_READ = frozenset(
     {"role", "content", "refusal", "tool_calls", "function_call", "extra_content"}
@@ -104,15 +101,9 @@ class Answer:
         return NewMessage.of("assistant", simplest(completion.parts), **fields)
 
     def packed(self) -> str:
-        """The bytes as an event's text. A stream repeats its envelope for each few characters."""
-        if not (self._is_stream or self.raw.startswith(_PACKED.encode())):
-            with suppress(UnicodeDecodeError):
-                return self.raw.decode()
-        return _PACKED + b64encode(zlib.compress(self.raw)).decode()
+        return ResponseRecorded.text_for(bytes(self.raw), self._is_stream)
 
 
 def response_bytes(response: ResponseRecorded) -> bytes:
     """The body that the provider sent, from the event that recorded it."""
-    if response.text.startswith(_PACKED):
-        return zlib.decompress(b64decode(response.text[len(_PACKED) :]))
-    return response.text.encode()
+    return response.body

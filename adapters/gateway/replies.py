@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from itertools import islice
 from typing import ClassVar, NamedTuple
+from urllib.parse import quote
 
 import orjson
 
@@ -14,10 +15,23 @@ from turnlog.projections.views import Change, Database, Table, View, Views
 _MOST_REPLIES_TRIED = 32
 
 
+Caller = tuple[str | None, bool]
+"""A user, and whether they call with a token of their own."""
+
+
+def own_space(user: str) -> str:
+    """How the ids start that a user's token reaches.
+
+    Kept to these, a user can neither probe for the operator's ids nor write in their conversations.
+    """
+    return f"@{quote(user, safe='')}/"
+
+
 class GatewayReplies(View):
-    """Two digests for each reply: of it alone, and with its question. Both take in the owner."""
+    """Two digests for each reply: of it alone, and with its question. Both take in the caller."""
 
     name = "gateway_replies"
+    version = 2
     built_in = True
     tables: ClassVar = {
         "gateway_replies": Table({"digest": str, "seq": int}, ["digest"], [["digest"]])
@@ -31,7 +45,9 @@ class GatewayReplies(View):
             return
         asked = head.event(reply.request, e.RequestRecorded).question
         question = gist_of(head.event(asked, e.MessageAdded)) if asked else None
-        for digest in _digests(head.started.user, question, gist_of(reply)):
+        user = head.started.user
+        caller = (user, user is not None and head.started.name.startswith(own_space(user)))
+        for digest in _digests(caller, question, gist_of(reply)):
             change.put("gateway_replies", {"digest": digest}, seq=reply.seq)
 
 
@@ -46,11 +62,11 @@ class Lead(NamedTuple):
     newest: int
 
 
-def find_lead(views: Views, user: str | None, sent: Sequence[Gist]) -> Lead | None:
+def find_lead(views: Views, caller: Caller, sent: Sequence[Gist]) -> Lead | None:
     def search(db: Database) -> Lead | None:
         newest = 0
         for n, question in islice(_replies(sent), _MOST_REPLIES_TRIED):
-            for digest in _digests(user, question, sent[n]):
+            for digest in _digests(caller, question, sent[n]):
                 sql = "SELECT stream, seq FROM gateway_replies WHERE digest = ? LIMIT 2"
                 if rows := db.execute(sql, [digest]):
                     newest = newest or n
@@ -70,7 +86,7 @@ def _replies(sent: Sequence[Gist]) -> Iterator[tuple[int, Gist | None]]:
             yield n, next((sent[m] for m in range(n, -1, -1) if sent[m].role == "user"), None)
 
 
-def _digests(user: str | None, question: Gist | None, reply: Gist) -> list[str]:
+def _digests(caller: Caller, question: Gist | None, reply: Gist) -> list[str]:
     """The more telling one first."""
-    keys = [(user, *question, *reply), (user, *reply)] if question else [(user, *reply)]
+    keys = [(caller, *question, *reply), (caller, *reply)] if question else [(caller, *reply)]
     return [sha256(orjson.dumps(key)).hexdigest()[:32] for key in keys]

@@ -36,3 +36,9 @@ async def issue_token(body: bodies.NewToken, service: TheService) -> Json:
     """Operator only. A token that reaches one user's conversations and nothing else."""
     token = service.tokens.issue(body.user, body.days)
     return Json({"user": body.user, "token": token}, 201)
+
+
+@router.post("/tokens/revoke", status_code=204, dependencies=[OPERATOR_ONLY])
+def revoke_tokens(body: bodies.Revocation, service: TheService) -> None:
+    """Operator only. Void all of one user's tokens so far, on every server."""
+    service.log.revoke(service.tokens.subject(body.user))

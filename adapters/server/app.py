@@ -62,7 +62,7 @@ def create_app(
     app.include_router(reference.router)
     app.router.default = StaticFiles(directory=_PAGE, html=True, check_dir=False)
     handle_errors(app)
-    app.add_middleware(Guard, tokens, hosts, origins, limits.body_bytes)
+    app.add_middleware(Guard, log, tokens, hosts, origins, limits.body_bytes)
     app.add_middleware(service.started_by_requests)
     return app
 

@@ -12,7 +12,7 @@ from turnlog.adapters.server.access import OPERATOR_ONLY, Chat, Record, TheLog
 from turnlog.adapters.server.limits import PageSize, Seq
 from turnlog.adapters.server.responses import Json
 from turnlog.engine import events as e
-from turnlog.engine.log.erasure import Purged
+from turnlog.engine.purge.run import Purged
 from turnlog.projections.usage import UsageRow
 
 router = APIRouter(tags=["Record (operator only)"], dependencies=[OPERATOR_ONLY])
@@ -88,8 +88,8 @@ def usage(
 
 @router.post("/purge", response_model=Purged)
 def purge(log: TheLog, body: bodies.Purge) -> Json:
-    """Erase for good a conversation, one message of it, or all of a user's."""
-    return Json(log.purge(body.id, message=body.message, user=body.user))
+    """Erase for good a conversation, a message, a user's, a text wherever it is, or the old."""
+    return Json(log.purge(**body.model_dump()))
 
 
 def _with_answer(chat: turnlog.Conversation, request: e.RequestRecorded) -> dict[str, Any]:

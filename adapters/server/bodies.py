@@ -87,6 +87,16 @@ class Purge(_Body):
     """With `id`: only this message."""
     user: str | None = None
     """In place of `id`: all of this user's."""
+    matching: str | None = None
+    """In place of `id`: whatever holds this text."""
+    older_than: str | None = None
+    """In place of `id`: the conversations with no message for this long, such as `90d`."""
+    dry_run: bool = False
+    """Erase nothing, and say what would go."""
+
+
+class Revocation(_Body):
+    user: str
 
 
 class NewToken(_Body):

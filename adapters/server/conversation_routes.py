@@ -118,10 +118,16 @@ def _check_operator_fields(caller: Caller, **fields: object) -> None:
 
 def _detail(chat: turnlog.Conversation, caller: Caller) -> dict[str, Any]:
     detail = {name: getattr(chat, name) for name in ("id", "title", "user", "seq", "ended", "pins")}
-    detail |= {"messages": chat.message_count, "turn": running_turn(chat), **_context_figures(chat)}
-    if caller.is_operator:
-        detail |= {"system": chat.system, "metadata": chat.metadata, "requests": chat.request_count}
-    return detail
+    detail |= {"messages": chat.message_count, "turn": None, "tokens": 0, "budget": 0, "floor": 0}
+    damage = chat.damage
+    try:
+        if caller.is_operator:
+            detail["requests"] = chat.request_count
+            detail |= {"system": chat.system, "metadata": chat.metadata}
+        detail |= {"turn": running_turn(chat), **_context_figures(chat)}
+    except turnlog.DamagedEvent as met:
+        damage = met
+    return detail | {"stops_at": damage and damage.seq}
 
 
 def _context_figures(chat: turnlog.Conversation) -> dict[str, int]:

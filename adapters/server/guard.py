@@ -10,8 +10,9 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from turnlog import Log, StoreError
 from turnlog.adapters.server.cookie import read_cookie, set_cookie
-from turnlog.adapters.server.responses import Refused
+from turnlog.adapters.server.responses import Refused, logger
 from turnlog.adapters.server.tokens import Caller, Tokens
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -37,12 +38,13 @@ class Guard:
     def __init__(
         self,
         app: ASGIApp,
+        log: Log,
         tokens: Tokens,
         hosts: Collection[str],
         origins: Collection[str],
         body_bytes: int,
     ) -> None:
-        self._app, self._tokens, self._body_bytes = app, tokens, body_bytes
+        self._app, self._log, self._tokens, self._body_bytes = app, log, tokens, body_bytes
         self._hosts = {host.lower().strip("[]") for host in (*LOOPBACK, *hosts)}
         self._origins = {origin.lower().rstrip("/") for origin in origins}
 
@@ -58,11 +60,11 @@ class Guard:
             self._check_host(request)
             if not public:
                 self._check_origin(request)
-                caller = self._caller(bearer_token(request) or read_cookie(request))
+                caller = await self._caller(bearer_token(request) or read_cookie(request))
                 scope = {**scope, "auth": caller, "path": _path_with_escaped_slashes(scope)}
                 receive = _replaying(await self._read_body(request), receive)
             elif path == "/" and "token" in request.query_params:
-                app = self._follow_link(request)
+                app = await self._follow_link(request)
         except Refused as refused:
             app = refused.response()
         except ClientDisconnect:
@@ -84,10 +86,17 @@ class Guard:
         if (elsewhere or not own) and origin not in self._origins:
             raise Refused(403, "bad_origin", "requests from another site's page are not allowed")
 
-    def _caller(self, token: str) -> Caller:
-        if caller := self._tokens.caller(token):
+    async def _checked(self, token: str) -> Caller | None:
+        try:
+            return await self._tokens.valid_caller(token, self._log)
+        except StoreError as error:
+            logger.error("%s", error)
+            raise Refused(503, "store_error", "the server cannot check the token now") from None
+
+    async def _caller(self, token: str) -> Caller:
+        if caller := await self._checked(token):
             return caller
-        problem = "the token is wrong or has expired" if token else "a token is needed"
+        problem = "the token is wrong, has expired or was revoked" if token else "a token is needed"
         raise Refused(401, "bad_token", f"{problem}; send `Authorization: Bearer TOKEN`")
 
     async def _read_body(self, request: Request) -> bytes:
@@ -102,11 +111,11 @@ class Guard:
                 raise too_large
         return bytes(body)
 
-    def _follow_link(self, request: Request) -> Response:
+    async def _follow_link(self, request: Request) -> Response:
         token = request.query_params["token"]
         request.scope["query_string"] = b""  # in place, to keep it out of the access log
         response = RedirectResponse("./", 303)
-        if caller := self._tokens.caller(token):
+        if caller := await self._checked(token):
             set_cookie(request, response, self._tokens, caller, token)
         return response  # with no cookie, the page asks for a token
 

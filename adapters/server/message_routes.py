@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header
+from fastapi import APIRouter, Depends, Header, Query
 
 import turnlog
 from turnlog.adapters.server import bodies, schemas
@@ -27,6 +27,17 @@ router = APIRouter(tags=["Messages"])
 IdempotencyKey = Annotated[str | None, Header(description="A retry with this key writes once.")]
 
 
+async def _with_hidden(
+    caller: Who, all: Annotated[bool, Query(description="Operator only: hidden hits too.")] = False
+) -> bool:
+    if all:
+        require_operator(caller, "search what is hidden")
+    return all
+
+
+WithHidden = Annotated[bool, Depends(_with_hidden)]
+
+
 @router.get("/conversations/{id}/messages", response_model=list[schemas.Message])
 def history(
     chat: Chat,
@@ -37,7 +48,23 @@ def history(
     markdown: bool = False,
 ) -> Json:
     """Oldest first: the newest ones `before` a seq or, given `after` (0 for the start), the first
-    ones after it. A page shorter than `limit` is the last."""
+    ones after it. A page shorter than `limit` is the last. Of a damaged conversation it is the
+    good part, and the header `Turnlog-Stops-At` has the seq of the damage."""
+    headers: dict[str, str] = {}
+    while True:
+        try:
+            page = _page(chat, caller, limit, before, after)
+        except turnlog.DamagedEvent as damage:
+            if before is not None and before <= damage.seq:
+                raise
+            before, headers = damage.seq, {"Turnlog-Stops-At": str(damage.seq)}
+        else:
+            return Json([message_for(caller, message, markdown) for message in page], 200, headers)
+
+
+def _page(
+    chat: turnlog.Conversation, caller: Caller, limit: int, before: int | None, after: int | None
+) -> list[turnlog.MessageAdded]:
     page: list[turnlog.MessageAdded] = []
     while wanted := limit - len(page):  # until what is hidden has been made up for
         found = chat.history(wanted, before=before, after=after)
@@ -46,7 +73,7 @@ def history(
         if len(found) < wanted:
             break
         before, after = (found[0].seq, None) if after is None else (before, found[-1].seq)
-    return Json([message_for(caller, message, markdown) for message in page])
+    return page
 
 
 @router.post(
@@ -107,16 +134,24 @@ def summaries(chat: Chat, caller: Who, after: Seq = 0, through: Seq | None = Non
 
 @router.get("/search", response_model=list[turnlog.Hit])
 def search(
-    log: TheLog, caller: Who, query: str, limit: PageSize = 20, user: str | None = None
+    log: TheLog,
+    caller: Who,
+    query: str,
+    all: WithHidden,
+    limit: PageSize = 20,
+    user: str | None = None,
 ) -> Json:
-    """Messages that have every word of the query, best first."""
-    return _hits(log.search(query, limit, user=whose(caller, user)), caller)
+    """Messages that have every word of the query, best first. For the operator, the header
+    `Turnlog-Left-Out` counts the hidden hits."""
+    return _hits(log.search(query, limit, user=whose(caller, user), all=all), caller)
 
 
 @router.get("/conversations/{id}/search", response_model=list[turnlog.Hit])
-def search_conversation(chat: Chat, caller: Who, query: str, limit: PageSize = 20) -> Json:
+def search_conversation(
+    chat: Chat, caller: Who, query: str, all: WithHidden, limit: PageSize = 20
+) -> Json:
     """The same, in one conversation."""
-    return _hits(chat.search(query, limit), caller)
+    return _hits(chat.search(query, limit, all=all), caller)
 
 
 @router.post("/markdown", response_model=schemas.Markdown)
@@ -125,5 +160,6 @@ def render_markdown(body: bodies.Text) -> Json:
     return Json({"markdown": markdown_tree(clean_text(body.text))})
 
 
-def _hits(hits: list[turnlog.Hit], caller: Caller) -> Json:
-    return Json([hit for hit in hits if is_role_shown(hit.role, caller)])
+def _hits(hits: turnlog.Hits, caller: Caller) -> Json:
+    headers = {"Turnlog-Left-Out": str(hits.left_out)} if caller.is_operator else {}
+    return Json([hit for hit in hits if is_role_shown(hit.role, caller)], 200, headers)

@@ -56,6 +56,8 @@ class Conversation(_Schema):
     """0 if there is none."""
     floor: int
     """The seq through which the context drops history with no summary, or 0."""
+    stops_at: int | None
+    """The seq of a damaged event, if it has met one."""
     system: str | None = None
     """Operator only, as are `metadata` and `requests`."""
     metadata: dict[str, Any] | None = None

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import orjson
 
-from turnlog import InvalidInput
+from turnlog import InvalidInput, Log
 from turnlog.engine.limits import clean_name
 
 DEFAULT_DAYS = 30
@@ -19,9 +19,10 @@ _SECONDS_A_DAY = 86_400
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """The operator, if `user` is None."""
+    """The operator, if `user` is None. Their token was `issued` at that Unix nanosecond."""
 
     user: str | None
+    issued: int = 0
 
     @property
     def is_operator(self) -> bool:
@@ -46,7 +47,8 @@ class Tokens:
         if not 0 < days <= MOST_DAYS:
             raise InvalidInput(f"a token must last more than 0 days and at most {MOST_DAYS:,}")
         name = None if user is None else clean_name(user, "the user")
-        claim = _encoded(orjson.dumps([name, int(time.time() + days * _SECONDS_A_DAY)]))
+        expires = int(time.time() + days * _SECONDS_A_DAY)
+        claim = _encoded(orjson.dumps([name, expires, time.time_ns()]))
         return (claim + b"." + self._signature(claim)).decode()
 
     def caller(self, token: str) -> Caller | None:
@@ -57,8 +59,20 @@ class Tokens:
         claim, _, signature = given.partition(b".")
         if not hmac.compare_digest(signature, self._signature(claim)):
             return None
-        user, expires = orjson.loads(urlsafe_b64decode(claim + b"=="))
-        return Caller(user) if time.time() < expires else None
+        user, expires, *issued = orjson.loads(urlsafe_b64decode(claim + b"=="))
+        return Caller(user, *issued) if time.time() < expires else None
+
+    def subject(self, user: str) -> str:
+        """What a revocation names. It must outlast the user's purge, so cannot be their id."""
+        return self._signature(b"revoked " + clean_name(user, "the user").encode()).decode()
+
+    async def valid_caller(self, token: str, log: Log) -> Caller | None:
+        """`caller`, and None also if the token was revoked."""
+        caller = self.caller(token)
+        if caller is None or caller.user is None:
+            return caller
+        revoked = await log.arevoked_at(self.subject(caller.user))
+        return None if revoked and caller.issued <= revoked else caller
 
     def _signature(self, claim: bytes) -> bytes:
         return _encoded(hmac.digest(self._key, claim, "sha256"))
@@ -67,6 +81,11 @@ class Tokens:
 def user_token(user: str, *, token: str, days: float = DEFAULT_DAYS) -> str:
     """A token that reaches only this user's conversations, on any server run with `token`."""
     return Tokens(token).issue(clean_name(user, "the user"), days)
+
+
+def revoke_tokens(log: Log, user: str, *, token: str) -> None:
+    """Void a user's tokens so far, on every server that runs on this log with `token`."""
+    log.revoke(Tokens(token).subject(user))
 
 
 def _encoded(data: bytes) -> bytes:

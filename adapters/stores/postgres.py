@@ -1,45 +1,41 @@
-"""The log and its views in PostgreSQL, for many servers."""
+"""The log and its views in PostgreSQL, for many servers.
+
+Nothing outlasts a transaction: no setting, lock or prepared statement. So a pooler such as
+PgBouncer may give each transaction another session.
+"""
 
 from __future__ import annotations
 
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 from zlib import crc32
 
 import psycopg
-from eventsourcing.persistence import PersistenceError, StoredEvent, Tracking
-from eventsourcing.postgres import (
-    PostgresAggregateRecorder,
-    PostgresApplicationRecorder,
-    PostgresDatastore,
-    PostgresTrackingRecorder,
-)
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row, tuple_row
 
-from turnlog.adapters.stores.sql import (
-    FORMAT,
-    LOOKUP_TABLES,
-    LOOKUPS,
-    SqlStore,
-    Taken,
-    refuse_newer,
-)
+from turnlog.adapters.stores import migrations
+from turnlog.adapters.stores.database import StreamRow, Taken
+from turnlog.adapters.stores.recorders.postgres import Recorders
+from turnlog.adapters.stores.sql import SqlStore
 from turnlog.engine.errors import InvalidInput, StoreAway, StoreError
-from turnlog.engine.log.store import Batch
+from turnlog.engine.log.store import PAGE_BYTES, Batch, Link
+from turnlog.engine.processes import ForkSafe
 from turnlog.projections.views import Database, View
 
 T = TypeVar("T")
 
 SCHEMA = "turnlog"
-_CONNECTIONS = 16
 _RECONNECT_SECONDS = 30
 _TYPES = {str: "TEXT", int: "BIGINT", float: "DOUBLE PRECISION", bytes: "BYTEA", bool: "BOOLEAN"}
-_TABLES = {"events", "tracking", "views", "format", *LOOKUP_TABLES}
+_LARGE_ROW_BYTES = 16 * 2**10
+
+_inherited: list[Recorders] = []
+"""In a forked child, the parent's connections. Closing one would close it for the parent too."""
 
 
 class _Session:
@@ -61,80 +57,93 @@ class _Session:
         return cursor.fetchall() if cursor.description else []
 
 
-class PostgresStore(SqlStore):
+class PostgresStore(SqlStore, ForkSafe):
     """Everything is in one schema, `turnlog` unless the URL has `?schema=NAME`."""
 
     position_column = "notification_id"
-    state_column = "state"
+    state_column = "COALESCE(state, '')"
     state_parameter = "?"
     read_only = False
 
     def __init__(self, url: str) -> None:
-        super().__init__()
         settings, self.schema = _read_url(url)
+        self.prefix = f"{self.schema}."
+        self._settings = {"connect_timeout": 10, **settings, "prepare_threshold": None}
         self._password = str(settings.get("password") or "")
         self.path = f"PostgreSQL database {settings.get('dbname', '')!r}"
-        self._datastore = PostgresDatastore(
-            *("", "", "", "", ""),
-            schema=self.schema,
-            originator_id_type="text",
-            max_overflow=_CONNECTIONS,
-            connect_timeout=2,
-            # A server that freezes inside an append must not keep the table's lock for good.
-            idle_in_transaction_session_timeout=60,
-        )
-        options = f"{settings.get('options', '')} -c search_path={self.schema}"
-        settings = {"connect_timeout": 10, **settings, "options": options.strip()}
-        self._datastore.pool.kwargs = {**settings, "row_factory": dict_row}
-        try:
-            # Directly, because the pool would hide why it cannot connect.
-            with self._translated(), psycopg.connect(autocommit=True, **settings) as connection:
-                self._set_up(_Session(connection))
-        except BaseException:
-            self.close()
-            raise
+        self._recorders = Recorders(self._settings, self.schema)
+        self._is_closed = False
+        # Directly, because the pool would hide why it cannot connect.
+        with self._translated(), psycopg.connect(autocommit=True, **self._settings) as connection:
+            self._set_up(connection)
+        self.follow_forks()
 
-    def _set_up(self, db: _Session) -> None:
-        # A lock of the session: the recorders create their tables on connections of their own.
-        db.execute("SELECT pg_advisory_lock(?)", (self._lock_id(""),))
+    def _set_up(self, connection: psycopg.Connection[Any]) -> None:
+        with self._transaction(connection, None) as db:
+            found, tables = self._format(db)
+        if found < migrations.FORMAT or not tables >= migrations.TABLES:
+            with self._transaction(connection, "") as db:
+                self._migrate(db)
+
+    def _format(self, db: Database) -> tuple[int, set[str]]:
+        """Its number, 0 for an empty schema, and the tables that are there."""
         sql = "SELECT tablename::text FROM pg_tables WHERE schemaname = ?"
         tables = {name for (name,) in db.execute(sql, (self.schema,))}
         if tables and "format" not in tables:
             raise StoreError(f"the schema {self.schema} of {self.path} is not a turnlog store")
-        for (found,) in db.execute("SELECT version FROM format") if tables else ():
-            refuse_newer(found, self.path)
-        if not tables:
-            with db.connection.transaction():
-                if not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (self.schema,)):
-                    db.execute(f"CREATE SCHEMA {self.schema}")
-                db.execute(f"CREATE TABLE format AS SELECT {FORMAT} AS version")
-        self._events = PostgresApplicationRecorder(self._datastore, events_table_name="events")
-        self._snapshots = PostgresAggregateRecorder(self._datastore, events_table_name="snapshots")
-        self._tracking = PostgresTrackingRecorder(self._datastore, tracking_table_name="tracking")
-        if not tables >= _TABLES:
-            self.lookups_missing = "events" in tables and not tables >= set(LOOKUP_TABLES)
-            for recorder in (self._events, self._snapshots, self._tracking):
-                recorder.create_table()
-            with db.connection.transaction():
-                for statement in LOOKUPS:
-                    db.execute(statement.format(clustered=""))
-                db.execute("DELETE FROM views")
+        found = db.execute("SELECT MAX(version) FROM format")[0][0] if tables else 0
+        migrations.refuse_newer(found, self.path)
+        return found, tables
 
-    def _lock_id(self, name: str) -> int:
-        return crc32(f"turnlog {self.schema} {name}".encode())
+    def _migrate(self, db: Database) -> None:
+        found, tables = self._format(db)  # again: another process may have been quicker
+        if found == migrations.FORMAT and tables >= migrations.TABLES:
+            return
+        self.lookups_missing = "events" in tables and migrations.lacks_lookups(found, tables)
+        self.upgraded = 0 < found < migrations.FORMAT
+        if not tables:
+            if not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (self.schema,)):
+                db.execute(f"CREATE SCHEMA {self.schema}")
+            db.execute("CREATE TABLE format AS SELECT 0 AS version")
+        migrations.make_missing_tables(db, tables, self._recorders.create_statements())
+        for step in migrations.steps_after(found):
+            step(self, db)
+        db.execute("UPDATE format SET version = ?", (migrations.FORMAT,))
+
+    @contextmanager
+    def _transaction(
+        self, connection: psycopg.Connection[Any], lock: str | None, keep: bool = True
+    ) -> Iterator[_Session]:
+        """With no `lock`, it only reads. The log's lock puts positions in the order of commits."""
+        begin = [
+            "BEGIN ISOLATION LEVEL READ COMMITTED" + (" READ ONLY" if lock is None else ""),
+            f"SET LOCAL search_path = {self.schema}",
+        ]
+        if lock is not None:
+            # A server that freezes inside a write must not keep the lock for good.
+            begin.append("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+            key = crc32(f"turnlog {self.schema} {lock}".encode())
+            begin.append(f"SELECT pg_advisory_xact_lock({key})")
+        try:
+            connection.execute("; ".join(begin).encode())
+            yield _Session(connection)
+            if lock is not None and keep:
+                connection.commit()
+        finally:
+            with suppress(psycopg.Error):
+                connection.rollback()
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except (psycopg.Error, PersistenceError) as raised:
-            error = raised if isinstance(raised, psycopg.Error) else raised.__cause__ or raised
-            if isinstance(error, psycopg.errors.UniqueViolation):
-                raise Taken(str(error)) from None
+        except psycopg.errors.UniqueViolation as error:
+            raise Taken(str(error)) from None
+        except psycopg.Error as error:
             message = " ".join(str(error).partition("\nLINE")[0].split())
             if self._password:
                 message = message.replace(self._password, "***")
-            state = getattr(error, "sqlstate", None) or "08"
+            state = error.sqlstate or "08"
             lost = isinstance(error, psycopg.OperationalError) and state[:2] in ("08", "57")
             raise (StoreAway if lost else StoreError)(f"{self.path}: {message}") from None
 
@@ -145,22 +154,52 @@ class PostgresStore(SqlStore):
             try:
                 return work()
             except StoreAway:
-                if self._datastore.pool.closed or time.monotonic() > deadline:
+                if time.monotonic() > deadline:
                     raise
             time.sleep(wait)
             wait = min(wait + 0.05, 0.5)
 
     @contextmanager
-    def _connected(self) -> Iterator[_Session]:
-        with self._translated(), self._datastore.pool.connection() as connection:
-            yield _Session(connection)
+    def _connected(self) -> Iterator[psycopg.Connection[Any]]:
+        if self._is_closed:
+            raise StoreError(f"{self.path} has been closed")
+        pool = self._recorders.pool
+        with self._translated():
+            if pool.closed:
+                pool.open()
+            with pool.connection() as connection:
+                yield connection
 
     def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         def once() -> list[Any]:
-            with self._connected() as db:
-                return db.execute(sql, parameters)
+            with self._connected() as connection:
+                return _Session(connection).execute(sql, parameters)
 
         return self.riding_out(once)
+
+    def select_page(
+        self, columns: str, where: str, order: str, parameters: Sequence[Any]
+    ) -> list[Any]:
+        """Summing sizes in SQL would slow every read, so it is done only where a row is large."""
+        source = f"FROM {self.prefix}events WHERE {where} ORDER BY {order} LIMIT ?"
+        if_small = f"CASE WHEN octet_length(state) < {_LARGE_ROW_BYTES} THEN state END"
+        rows = self.select(f"SELECT {columns}, {if_small} {source}", parameters)
+        if all(row[-1] is not None for row in rows):
+            return rows
+        size = "COALESCE(octet_length(state), 0)"
+        return self.select(
+            f"SELECT {columns}, {self.state_column} FROM (SELECT {columns}, state, "
+            f"SUM({size}) OVER (ORDER BY {order} ROWS UNBOUNDED PRECEDING) - {size} AS before "
+            f"{source}) AS page WHERE before < {PAGE_BYTES} ORDER BY {order}",
+            parameters,
+        )
+
+    def query(self, sql: str, parameters: Sequence[Any]) -> list[dict[str, Any]]:
+        with self.reading() as db:
+            try:
+                return db.query(sql, parameters)
+            except psycopg.errors.ReadOnlySqlTransaction:
+                raise InvalidInput("a query only reads; nothing was changed") from None
 
     def append_all(self, batches: Sequence[Batch]) -> bool:
         attempts = 0
@@ -177,30 +216,37 @@ class PostgresStore(SqlStore):
 
     def _is_stored(self, batch: Batch) -> bool:
         last = batch.rows[-1]
-        return self.read(batch.stream, last[0] - 1, last[0]) == [last]
+        return self.read_each(batch.stream, [last[0]]) == [last]
 
     @contextmanager
     def reading(self) -> Iterator[Database]:
-        with self._connected() as db:
+        with self._connected() as connection, self._transaction(connection, None) as db:
             yield db
 
     @contextmanager
-    def writing(self, view: str = "") -> Iterator[Database]:
-        with self._connected() as db, db.connection.transaction():
-            if view:
-                db.execute("SELECT pg_advisory_xact_lock(?)", (self._lock_id(view),))
+    def writing(self, view: str = "", keep: bool = True) -> Iterator[Database]:
+        with self._connected() as connection, self._transaction(connection, view, keep) as db:
             yield db
 
-    def record(self, db: Database, events: list[StoredEvent], snapshots: list[StoredEvent]) -> None:
-        connection = cast(_Session, db).connection
-        if events:  # this takes the table's lock, so that positions are in the order of commits
-            self._events._insert_stored_events(connection.cursor(), events)
-        if snapshots:
-            self._snapshots._insert_stored_events(connection.cursor(), snapshots)
+    def are_stored(self, db: Database, links: Sequence[Link]) -> bool:
+        hashes = db.execute(
+            f"SELECT (SELECT {self.hash_column} FROM events "
+            "WHERE originator_id = stream AND originator_version = seq) "
+            "FROM unnest(?::text[], ?::bigint[]) WITH ORDINALITY AS given (stream, seq, n) "
+            "ORDER BY n",
+            ([link.stream for link in links], [link.seq for link in links]),
+        )
+        return hashes == [(link.hash,) for link in links]
 
-    def track(self, db: Database, view: str, position: int) -> None:
-        cursor = cast(_Session, db).connection.cursor()
-        self._tracking._insert_tracking(cursor, Tracking(view, position))
+    def record(self, db: Database, events: list[StreamRow], snapshots: list[StreamRow]) -> None:
+        connection = cast(_Session, db).connection
+        if events:
+            self._recorders.events.insert_on(connection, events)
+        if snapshots:
+            self._recorders.snapshots.insert_on(connection, snapshots)
+
+    def advance(self, db: Database, view: View, position: int) -> None:
+        self._recorders.tracking.track_on(cast(_Session, db).connection, view.name, position)
 
     def has_table(self, db: Database, name: str) -> bool:
         sql = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = ?"
@@ -230,8 +276,13 @@ class PostgresStore(SqlStore):
             ([id for id, _ in rows], [terms for _, terms in rows]),
         )
 
-    def remove_terms(self, db: Database, first: int, last: int) -> None:
-        db.execute("DELETE FROM search_terms WHERE id BETWEEN ? AND ?", (first, last))
+    def remove_terms(self, db: Database, first: int, last: int) -> int:
+        removed: int = db.execute(
+            "WITH gone AS (DELETE FROM search_terms WHERE id BETWEEN ? AND ? RETURNING id) "
+            "SELECT COUNT(DISTINCT id) FROM gone",
+            (first, last),
+        )[0][0]
+        return removed
 
     def find_terms(
         self, db: Database, terms: Sequence[str], first: int, last: int, limit: int
@@ -245,14 +296,22 @@ class PostgresStore(SqlStore):
         )
         return [id for (id,) in rows]
 
-    def scrub(self) -> None:
-        """Frees the old row versions for reuse. docs/operation.md says what may remain."""
+    def scrub_files(self, erased: Sequence[str] | None) -> None:
+        """Frees the old row versions for reuse, and renews the planner's samples of values.
+
+        docs/operation.md says what may remain. Cutting a file short would lock writers out.
+        """
         sql = "SELECT tablename::text FROM pg_tables WHERE schemaname = ?"
         for (table,) in self.select(sql, (self.schema,)):
-            self.select(f'VACUUM "{table}"')
+            self.select(f'VACUUM (ANALYZE, TRUNCATE false) {self.prefix}"{table}"')
+
+    def after_fork_in_child(self) -> None:
+        _inherited.append(self._recorders)
+        self._recorders = Recorders(self._settings, self.schema)
 
     def close(self) -> None:
-        self._datastore.close()
+        self._is_closed = True
+        self._recorders.pool.close()
 
 
 def _read_url(url: str) -> tuple[dict[str, Any], str]:

@@ -3,52 +3,35 @@
 from __future__ import annotations
 
 import os
-import sqlite3
-import time
 from collections.abc import Sequence
-from contextlib import closing
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from eventsourcing.persistence import StoredEvent, Tracking
-from eventsourcing.sqlite import (
-    SQLiteAggregateRecorder,
-    SQLiteApplicationRecorder,
-    SQLiteDatastore,
-    SQLiteTrackingRecorder,
-)
-
-from turnlog.adapters.stores.sql import FORMAT, LOOKUP_TABLES, LOOKUPS, SqlStore, refuse_newer
-from turnlog.adapters.stores.sqlite_file import BUSY_SECONDS, Session, SqliteFile
+from turnlog.adapters.stores import migrations
+from turnlog.adapters.stores.database import StreamRow
+from turnlog.adapters.stores.sql import SqlStore
+from turnlog.adapters.stores.sqlite_file import Session, SqliteFile
 from turnlog.engine.errors import StoreError
+from turnlog.engine.log.store import Link
 from turnlog.projections.views import Database, View
 
+if TYPE_CHECKING:
+    import sqlite_utils
+
+    from turnlog.adapters.stores.recorders.sqlite import Recorders
+
 _APPLICATION_ID = int.from_bytes(b"TLOG")
-_TABLES = {"events", "tracking", "views", *LOOKUP_TABLES}
-# Stored as text, so that SQL's JSON functions and Datasette can read it.
-_AS_TEXT = "VALUES (?, ?, ?, CAST(? AS TEXT))"
-
-
-class _Recorders:
-    """eventsourcing's recorders, driven on our connections: its pool costs more than a query."""
-
-    def __init__(self, path: str) -> None:
-        datastore = SQLiteDatastore(path, originator_id_type="text")
-        self.events = SQLiteApplicationRecorder(datastore, "events")
-        self.events.insert_events_statement = f"INSERT INTO events {_AS_TEXT}"
-        self.snapshots = SQLiteAggregateRecorder(datastore, "snapshots")
-        self.snapshots.insert_events_statement = f"INSERT OR REPLACE INTO snapshots {_AS_TEXT}"
-        self.tracking = SQLiteTrackingRecorder(datastore)
 
 
 class SqliteStore(SqlStore):
+    prefix = ""
     position_column = "rowid"
-    state_column = "CAST(state AS BLOB)"
+    state_column = "COALESCE(CAST(state AS BLOB), x'')"
     state_parameter = "CAST(? AS TEXT)"
 
     def __init__(self, path: str, create: bool = True) -> None:
-        super().__init__()
-        self.path = os.path.abspath(os.path.expanduser(path))
+        # SQLite puts the WAL beside the file that a link leads to.
+        self.path = os.path.realpath(os.path.expanduser(path))
         writable = os.access(self.path, os.W_OK) and os.access(os.path.dirname(self.path), os.W_OK)
         if not writable and not os.path.exists(self.path):
             if not create:
@@ -57,65 +40,96 @@ class SqliteStore(SqlStore):
             writable = True
         self.read_only = not writable
         self._file = SqliteFile(self.path, self.read_only)
-        self.select = self._file.select  # type: ignore[method-assign]
+        self._hash_sql = (
+            f"SELECT {self.hash_column} FROM events "
+            "WHERE originator_id = ? AND originator_version = ?"
+        )
         try:
             self._check_format()
         except BaseException:
             self.close()
             raise
 
+    def _check_format(self) -> None:
+        with self.reading() as db:
+            found, tables = self._format(db)
+        if not (self.read_only or (found == migrations.FORMAT and tables >= migrations.TABLES)):
+            self._file.use_wal()
+            with self.writing() as db:
+                self._migrate(db)
+
+    def _format(self, db: Session) -> tuple[int, set[str]]:
+        """Its number, 0 for an empty file, and the tables that are there."""
+        application = db.execute("PRAGMA application_id")[0][0]
+        found = db.execute("PRAGMA user_version")[0][0]
+        tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+        if application != _APPLICATION_ID and (tables or self.read_only):
+            raise StoreError(f"{self.path} is not a turnlog store")
+        migrations.refuse_newer(found, self.path)
+        return found, tables
+
+    def _migrate(self, db: Session) -> None:
+        found, tables = self._format(db)  # again: another process may have been quicker
+        self.lookups_missing = migrations.lacks_lookups(found, tables)
+        self.upgraded = 0 < found < migrations.FORMAT
+        statements = self._recorders.create_statements()
+        migrations.make_missing_tables(db, tables, statements, " WITHOUT ROWID")
+        if self.upgraded:
+            self._upgrade(db, found)
+        db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {migrations.FORMAT}")
+
+    def _upgrade(self, db: Session, found: int) -> None:
+        from sqlite_utils import Migrations
+
+        from turnlog.adapters.stores.sqlite_scrub import UNCHECKED
+
+        steps = Migrations("turnlog")
+        for step in migrations.steps_after(found):
+            steps(name=step.__name__)(lambda _, step=step: step(self, db))
+        steps.apply(_with_utilities(db))
+        if found == 1:
+            db.execute(f"CREATE TABLE {UNCHECKED} (nothing_here TEXT)")
+
+    @cached_property
+    def _recorders(self) -> Recorders:
+        from turnlog.adapters.stores.recorders.sqlite import Recorders
+
+        return Recorders(self.path)
+
     def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return self._file.select(sql, parameters)
 
-    def _check_format(self) -> None:
-        tables = self._tables()
-        if not self.read_only and not tables >= _TABLES:
-            self._file.use_wal()
-            with self.writing() as db:
-                self._create(db)
+    def select_page(
+        self, columns: str, where: str, order: str, parameters: Sequence[Any]
+    ) -> list[Any]:
+        sql = f"SELECT {columns}, {self.state_column} FROM events WHERE {where} ORDER BY {order}"
+        return self._file.select(f"{sql} LIMIT ?", parameters, paged=True)
 
-    def _tables(self) -> set[str]:
-        with self.reading() as db:
-            application = db.execute("PRAGMA application_id")[0][0]
-            found = db.execute("PRAGMA user_version")[0][0]
-            tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
-        if application != _APPLICATION_ID and (tables or self.read_only):
-            raise StoreError(f"{self.path} is not a turnlog store")
-        refuse_newer(found, self.path)
-        return tables
-
-    def _create(self, db: Session) -> None:
-        self.lookups_missing = self.has_table(db, "events") and not all(
-            self.has_table(db, table) for table in LOOKUP_TABLES
-        )
-        for recorder in vars(self._recorders).values():
-            for statement in recorder.create_table_statements:
-                db.execute(statement)
-        for statement in LOOKUPS:
-            db.execute(statement.format(clustered=" WITHOUT ROWID"))
-        db.execute("DELETE FROM views")  # their positions may be gone: each is built again
-        db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        db.execute(f"PRAGMA user_version = {FORMAT}")
-
-    @cached_property
-    def _recorders(self) -> _Recorders:
-        return _Recorders(self.path)
+    def query(self, sql: str, parameters: Sequence[Any]) -> list[dict[str, Any]]:
+        return self._file.query(sql, parameters)
 
     def reading(self) -> Session:
         return Session(self._file, writes=False)
 
-    def writing(self, view: str = "") -> Session:
-        return Session(self._file, writes=True)
+    def writing(self, view: str = "", keep: bool = True) -> Session:
+        return Session(self._file, True, keep)
 
-    def record(self, db: Database, events: list[StoredEvent], snapshots: list[StoredEvent]) -> None:
-        cursor = _cursor(db)
-        # The base class's way inserts all at once. We have no use for each row's position.
-        SQLiteAggregateRecorder._insert_events(self._recorders.events, cursor, events)
+    def are_stored(self, db: Database, links: Sequence[Link]) -> bool:
+        for stream, seq, chain_hash in links:
+            rows = db.execute(self._hash_sql, (stream, seq))
+            if not rows or (rows[0][0] or b"") != chain_hash:
+                return False
+        return True
+
+    def record(self, db: Database, events: list[StreamRow], snapshots: list[StreamRow]) -> None:
+        connection = cast(Session, db).connection
+        self._recorders.events.insert_on(connection, events)
         if snapshots:
-            self._recorders.snapshots._insert_events(cursor, snapshots)
+            self._recorders.snapshots.insert_on(connection, snapshots)
 
-    def track(self, db: Database, view: str, position: int) -> None:
-        self._recorders.tracking._insert_tracking(_cursor(db), Tracking(view, position))
+    def advance(self, db: Database, view: View, position: int) -> None:
+        self._recorders.tracking.track_on(cast(Session, db).connection, view.name, position)
 
     def has_table(self, db: Database, name: str) -> bool:
         return bool(
@@ -123,10 +137,7 @@ class SqliteStore(SqlStore):
         )
 
     def create_tables(self, db: Database, view: View) -> None:
-        import sqlite_utils  # slow to import, and needed only when a view is first made
-
-        connection = cast(Session, db).connection
-        tables = sqlite_utils.Database(connection, recursive_triggers=False, execute_plugins=False)
+        tables = _with_utilities(cast(Session, db))
         for name, table in view.tables.items():
             columns: dict[str, Any] = {"stream": str, **table.columns}
             created = tables.create_table(name, columns, pk=("stream", *table.key))
@@ -142,8 +153,10 @@ class SqliteStore(SqlStore):
     def add_terms(self, db: Database, rows: Sequence[tuple[int, str]]) -> None:
         db.execute_many("INSERT OR REPLACE INTO search_terms (rowid, terms) VALUES (?, ?)", rows)
 
-    def remove_terms(self, db: Database, first: int, last: int) -> None:
+    def remove_terms(self, db: Database, first: int, last: int) -> int:
         db.execute("DELETE FROM search_terms WHERE rowid BETWEEN ? AND ?", (first, last))
+        removed: int = db.execute("SELECT changes()")[0][0]
+        return removed
 
     def find_terms(
         self, db: Database, terms: Sequence[str], first: int, last: int, limit: int
@@ -155,31 +168,15 @@ class SqliteStore(SqlStore):
         )
         return [id for (id,) in rows]
 
-    def scrub(self) -> None:
-        """Old text lingers in the index's segments, in free space and in the WAL."""
-        with self.writing() as db:
-            if self.has_table(db, "search_terms"):
-                db.execute("INSERT INTO search_terms (search_terms) VALUES ('rebuild')")
-        with self._file.write_lock, closing(self._file.take()) as connection:
-            try:
-                self._file.set_for_writing(connection)
-                connection.execute("VACUUM")
-                self._empty_wal(connection)
-            except sqlite3.Error as error:
-                raise self._file.translate(error) from error
+    def scrub_files(self, erased: Sequence[str] | None) -> None:
+        from turnlog.adapters.stores.sqlite_scrub import scrub
 
-    def _empty_wal(self, connection: Any) -> None:
-        deadline = time.monotonic() + BUSY_SECONDS
-        while time.monotonic() < deadline:
-            # TRUNCATE takes the write lock itself, and has nothing left to copy.
-            copied = self._file.checkpoint(connection)
-            if copied and not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                return
-            time.sleep(0.05)
-        raise StoreError(
-            f"the text is erased, but a reader keeps an old copy alive in {self.path}-wal; "
-            "close it and run the purge again"
-        )
+        scrub(self._file, erased, self._is_indexed)
+
+    def _is_indexed(self, term: str) -> bool:
+        with self.reading() as db:
+            has_index = self.has_table(db, "search_terms")
+            return has_index and bool(self.find_terms(db, [term], 0, 2**63 - 1, 1))
 
     def close(self) -> None:
         self._file.close()
@@ -195,5 +192,7 @@ def create_private(path: str) -> None:
         raise StoreError(f"cannot create {path}: {error.strerror}") from None
 
 
-def _cursor(db: Database) -> Any:
-    return cast(Session, db).connection.cursor()
+def _with_utilities(db: Session) -> sqlite_utils.Database:
+    import sqlite_utils  # slow to import, and needed only to make tables
+
+    return sqlite_utils.Database(db.connection, recursive_triggers=False, execute_plugins=False)

@@ -11,46 +11,51 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from types import TracebackType
 from typing import Any
 from urllib.parse import quote
 
-from turnlog.adapters.stores.sql import Taken
-from turnlog.engine.errors import StoreError
+from turnlog.adapters.stores.database import Taken
+from turnlog.adapters.stores.sqlite_pool import Pool
+from turnlog.engine.errors import DiskFull, InvalidInput, StoreError
+from turnlog.engine.log.store import PAGE_BYTES
+from turnlog.engine.processes import ForkSafe
 
 BUSY_SECONDS = 60
+
 # Small, because a sync that grows the WAL costs twice one that overwrites it.
 _WAL_BYTES = 2**20
-_COMMITS_BETWEEN_LOOKS = 8
-_IDLE_CONNECTIONS = 8
-
-
-class Connection(sqlite3.Connection):
-    is_set_for_writing = False
+_WAITS_FOR_A_REWRITE = 30
+_SETTINGS = (
+    "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0; "
+    "PRAGMA fullfsync = ON; "  # without it, macOS leaves a synced write in the drive's cache
+    "PRAGMA secure_delete = ON; "  # so that no old row waits in free space for a purge to find
+    f"PRAGMA journal_size_limit = {_WAL_BYTES};"
+)
 
 
 class Session:
     """One borrowed connection. As a context manager, it is one transaction."""
 
-    __slots__ = ("_file", "_writes", "connection")
+    __slots__ = ("_file", "_keep", "_writes", "connection")
 
-    def __init__(self, file: SqliteFile, writes: bool) -> None:
-        self._file, self._writes = file, writes
+    def __init__(self, file: SqliteFile, writes: bool, keep: bool = True) -> None:
+        self._file, self._writes, self._keep = file, writes, keep
 
     def __enter__(self) -> Session:
         file = self._file
         if self._writes:
             file.write_lock.acquire()  # threads queue here, which is fairer than SQLite's polling
+        connection = None
         try:
             self.connection = connection = file.take()
-            if self._writes and not connection.is_set_for_writing:
-                file.set_for_writing(connection)
-            connection.execute("BEGIN IMMEDIATE" if self._writes else "BEGIN")
+            if not self._keep:  # its pages must stay in memory
+                connection.executescript("PRAGMA cache_spill = OFF; PRAGMA temp_store = MEMORY")
+            file.begin_writing(connection) if self._writes else connection.execute("BEGIN")
         except BaseException as error:
-            if self._writes:
-                file.write_lock.release()
+            self._release(connection)
             if isinstance(error, sqlite3.Error):
                 raise file.translate(error) from error
             raise
@@ -59,7 +64,7 @@ class Session:
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
         file, connection = self._file, self.connection
         try:
-            if error is None:
+            if error is None and self._keep:
                 connection.commit()
                 if self._writes:
                     file.after_commit(connection)
@@ -69,72 +74,99 @@ class Session:
             if connection.in_transaction:
                 with suppress(sqlite3.Error):
                     connection.rollback()
-            file.give_back(connection)
-            if self._writes:
-                file.write_lock.release()
+            self._release(connection)
         if isinstance(error, sqlite3.Error):
             raise file.translate(error) from error
+
+    def _release(self, connection: sqlite3.Connection | None) -> None:
+        if connection:
+            if not self._keep:
+                with suppress(sqlite3.Error):
+                    connection.executescript("PRAGMA cache_spill = ON; PRAGMA temp_store = DEFAULT")
+            self._file.pool.give_back(connection)
+        if self._writes:
+            self._file.write_lock.release()
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return self.connection.execute(sql, parameters).fetchall()
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
-        cursor = self.connection.execute(sql, parameters)
-        names = [column[0] for column in cursor.description or ()]
-        return [dict(zip(names, row, strict=True)) for row in cursor]
+        return _as_dicts(self.connection.execute(sql, parameters))
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self.connection.executemany(sql, rows)
 
 
-class SqliteFile:
+class SqliteFile(ForkSafe):
+    """SQLite goes on writing to a file that was deleted or replaced, so each use checks."""
+
     def __init__(self, path: str, read_only: bool) -> None:
         self.path, self.read_only = path, read_only
         self.write_lock = threading.Lock()
-        self._idle: list[Connection] = []
-        self._closed = False
-        self._commits = self._changes = 0
-        self._uri = f"file:{quote(path)}?mode={'ro' if read_only else 'rw'}"
+        self.pool = Pool(path, self._connect)
+        self._wal_path = f"{path}-wal"
+        self._identity = _identity(path)
+        self._wal_identity: int | None = None
+        self._is_lost = False
+        self._reading_uri = f"file:{quote(os.fsencode(path))}?mode=ro"
         if read_only and not os.path.exists(f"{path}-shm"):
-            self._uri += "&immutable=1"  # nobody has it open, and we may not make the WAL's index
+            self._reading_uri += "&immutable=1"  # nobody has it open, and we may not make its index
+        self.follow_forks()
 
-    def take(self) -> Connection:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            if self._closed:
-                raise StoreError(f"{self.path} has been closed") from None
-        return sqlite3.connect(
-            self._uri,
-            timeout=BUSY_SECONDS,
-            isolation_level=None,
-            check_same_thread=False,
-            factory=Connection,
-            uri=True,
+    def _connect(self, only_to_read: bool = False) -> sqlite3.Connection:
+        uri = self._reading_uri
+        if not (self.read_only or only_to_read):
+            uri = uri.replace("?mode=ro", "?mode=rw")
+        connection = sqlite3.connect(
+            uri, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
-
-    def give_back(self, connection: Connection) -> None:
-        if self._closed or len(self._idle) >= _IDLE_CONNECTIONS:
-            connection.close()
-        else:
-            self._idle.append(connection)
-
-    def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         try:
-            connection = self.take()
+            connection.executescript(_SETTINGS)
+        except BaseException:
+            connection.close()
+            raise
+        self._wal_identity = self._wal_identity or _identity(self._wal_path)
+        return connection
+
+    def take(self) -> sqlite3.Connection:
+        if self._is_lost or _identity(self.path) != self._identity:
+            raise self._lost()
+        return self.pool.take()
+
+    @contextmanager
+    def connected(self, only_to_read: bool = False) -> Iterator[sqlite3.Connection]:
+        """A connection whose settings may be changed, since it is closed afterwards."""
+        try:
+            # Holding one of the pool's makes a fork wait, and keeps the WAL in place.
+            pooled = self.take()
             try:
-                return connection.execute(sql, parameters).fetchall()
+                with closing(self._connect(only_to_read)) as connection:
+                    yield connection
             finally:
-                self.give_back(connection)
+                self.pool.give_back(pooled)
         except sqlite3.Error as error:
             raise self.translate(error) from error
 
-    def set_for_writing(self, connection: Connection) -> None:
-        connection.executescript(
-            "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0; "
-            f"PRAGMA journal_size_limit = {_WAL_BYTES}"
-        )
-        connection.is_set_for_writing = True
+    def select(self, sql: str, parameters: Sequence[Any] = (), paged: bool = False) -> list[Any]:
+        try:
+            connection = self.take()
+            try:
+                cursor = connection.execute(sql, parameters)
+                return _page(cursor) if paged else cursor.fetchall()
+            finally:
+                self.pool.give_back(connection)
+        except sqlite3.Error as error:
+            raise self.translate(error) from error
+
+    def query(self, sql: str, parameters: Sequence[Any]) -> list[dict[str, Any]]:
+        with self.connected(only_to_read=True) as connection:
+            try:
+                connection.execute("BEGIN")  # in which VACUUM INTO is refused too
+                return _as_dicts(connection.execute(sql, parameters))
+            except sqlite3.Error as error:
+                if _code(error).startswith("SQLITE_READONLY"):
+                    raise InvalidInput("a query only reads; nothing was changed") from None
+                raise
 
     def use_wal(self) -> None:
         # This pragma does not wait for a lock, as other statements do.
@@ -148,42 +180,116 @@ class SqliteFile:
                     raise
             time.sleep(0.01)
 
-    def after_commit(self, connection: Connection) -> None:
-        """A reset cuts the WAL back to its limit, so a larger file means that one is due."""
-        self._commits += 1
-        changes, self._changes = connection.total_changes - self._changes, connection.total_changes
-        if self._commits % _COMMITS_BETWEEN_LOOKS and 0 <= changes < 100:
-            return
-        with suppress(sqlite3.Error, OSError):  # the commit stands, and the next will try again
-            if os.stat(f"{self.path}-wal").st_size > _WAL_BYTES:
+    def begin_writing(self, connection: sqlite3.Connection) -> None:
+        """A purge that must rewrite a large file is waited for far longer than another program."""
+        for waits_left in reversed(range(_WAITS_FOR_A_REWRITE)):
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                is_busy = _code(error).startswith("SQLITE_BUSY")
+                if not (is_busy and waits_left and self.select("SELECT 1 FROM unscrubbed LIMIT 1")):
+                    raise
+
+    def after_commit(self, connection: sqlite3.Connection) -> None:
+        """Raises if the commit went to a file that is no longer there."""
+        try:
+            wal = os.stat(self._wal_path)
+        except FileNotFoundError:
+            raise self._lost(connection) from None
+        self._wal_identity = self._wal_identity or wal.st_ino
+        if wal.st_ino != self._wal_identity or _identity(self.path) != self._identity:
+            raise self._lost(connection)
+        # A reset cuts the WAL back to its limit, so a larger file means that one is due.
+        if wal.st_size > _WAL_BYTES:
+            with suppress(sqlite3.Error, StoreError):  # the commit stands; the next will try again
                 self.checkpoint(connection)
 
-    def checkpoint(self, connection: Connection) -> bool:
+    def checkpoint(self, connection: sqlite3.Connection) -> bool:
         """Returns whether all of the WAL is now in the file."""
         other = self.take()
-        connection.execute("BEGIN IMMEDIATE")
         try:
+            connection.execute("BEGIN IMMEDIATE")
             _, frames, copied = other.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
         finally:
             connection.rollback()
-            self._idle.insert(0, other)
+            self.pool.give_back(other)
         return bool(frames == copied >= 0)
 
+    def _lost(self, connection: sqlite3.Connection | None = None) -> StoreError:
+        """Our WAL would be applied to whatever file has the path now, and corrupt it.
+
+        So it is emptied into the file that it belongs to, which may only have been renamed.
+        """
+        self._is_lost = True
+        if self._wal_identity and _identity(self._wal_path) == self._wal_identity:
+            with suppress(sqlite3.Error), self.pool.idle_connection() as idle:
+                if own := connection or idle:
+                    own.execute("PRAGMA busy_timeout = 1000")
+                    own.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            for path in (f"{self.path}-shm", self._wal_path):
+                with suppress(OSError):
+                    os.unlink(path)
+        return StoreError(f"{self.path} was deleted or replaced while it was open; open it again")
+
     def translate(self, error: sqlite3.Error) -> Exception:
-        name = getattr(error, "sqlite_errorname", "")
-        if name in ("SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_UNIQUE"):
+        code = _code(error)
+        if code in ("SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_UNIQUE"):
             return Taken(str(error))
-        if name == "SQLITE_NOTADB":
+        if code == "SQLITE_NOTADB":
             return StoreError(f"{self.path} is not a turnlog store")
-        if name.startswith("SQLITE_BUSY"):
+        if code.startswith("SQLITE_BUSY"):
             return StoreError(f"another program has held {self.path} for over {BUSY_SECONDS} s")
-        if name.startswith("SQLITE_READONLY"):
+        if code.startswith("SQLITE_READONLY"):
             return StoreError(f"{self.path} is read-only; nothing was written")
-        if name == "SQLITE_FULL" or name.startswith("SQLITE_IOERR"):
-            return StoreError(f"{self.path}: {error}; is the disk full? What was stored is safe")
+        if code == "SQLITE_FULL" or code.startswith("SQLITE_IOERR"):
+            return DiskFull(f"{self.path}: {error}; is the disk full? What was stored is safe")
         return StoreError(f"{self.path}: {error}")
 
+    def before_fork(self) -> None:
+        """A child cannot use a connection that it inherits, nor safely open another beside it."""
+        self._leave_if_replaced()
+        if self.pool.pause():
+            self._wal_identity = None  # the last connection to close removes the WAL
+
+    def after_fork_in_parent(self) -> None:
+        self.pool.resume()
+
+    def after_fork_in_child(self) -> None:
+        self.write_lock = threading.Lock()
+        self.pool.start_in_child()
+
+    def _leave_if_replaced(self) -> None:
+        if not (self.pool.is_closed or self._is_lost) and _identity(self.path) != self._identity:
+            self._lost()
+
     def close(self) -> None:
-        self._closed = True
-        while self._idle:
-            self._idle.pop().close()
+        self._leave_if_replaced()
+        self.pool.close()
+
+
+def _identity(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
+
+
+def _code(error: sqlite3.Error) -> str:
+    return getattr(error, "sqlite_errorname", "")
+
+
+def _page(cursor: sqlite3.Cursor) -> list[Any]:
+    rows, size = [], 0
+    for row in cursor:
+        rows.append(row)
+        size += len(row[-1])
+        if size >= PAGE_BYTES:
+            cursor.close()
+            break
+    return rows
+
+
+def _as_dicts(cursor: sqlite3.Cursor) -> list[dict[str, Any]]:
+    names = [column[0] for column in cursor.description or ()]
+    return [dict(zip(names, row, strict=True)) for row in cursor]

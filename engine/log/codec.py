@@ -11,6 +11,7 @@ salt goes with the text, so the digest cannot confirm a guess.
 """
 
 import os
+import re
 from binascii import b2a_base64
 from collections.abc import Collection
 from functools import cache
@@ -21,12 +22,15 @@ import orjson
 from pydantic import BaseModel, ValidationError
 
 from turnlog.engine.errors import DamagedEvent, first_problem
-from turnlog.engine.events import EVENT_TYPES, Event
+from turnlog.engine.events import EVENT_TYPES, Event, EventVoided
 
 Row = tuple[int, str, bytes]
 """A stored event: its seq, type and bytes."""
 
-_HASH = slice(9, 52)  # SHA-256 in unpadded base64
+HASH = slice(9, 52)
+"""Where an event's bytes hold its hash: SHA-256, in unpadded base64."""
+
+_WELL_BEGUN = re.compile(rb'\{"hash":"[A-Za-z0-9+/]{43}"')
 _LASTING_STARTS = 54
 _ERASED = b',"erased":true,"digest'
 _Fields = tuple[tuple[str, Any], ...]
@@ -65,14 +69,14 @@ def decode(row: Row, conversation: str) -> Event:
 
 
 def stored_hash(data: bytes) -> bytes:
-    return data[_HASH]
+    return data[HASH]
 
 
 def computed_hash(row: Row, stream: str, previous_hash: bytes) -> bytes:
     """What the row's hash must be. Raises `ValueError` if the bytes have lost their shape."""
     _, type_name, data = row
     first, lasting, *sections, last = data.split(b"\t")
-    if first != b'{"hash":"%b"' % data[_HASH] or last != b"}":
+    if first != b'{"hash":"%b"' % data[HASH] or last != b"}":
         raise ValueError("not an event")
     digests = b"".join(_digest(number, section) for number, section in enumerate(sections, 1))
     return _link(previous_hash, stream, type_name, lasting, digests)
@@ -85,6 +89,14 @@ def erase(data: bytes, groups: Collection[int] | None = None) -> bytes:
         if groups is None or number in groups:
             sections[number - 1] = _stub(number, _digest(number, section))
     return b"\t".join([first, lasting, *sections, last])
+
+
+def void(row: Row) -> Row:
+    """A row with nothing left but its place in the chain."""
+    seq, _, data = row
+    link = data[HASH] if _WELL_BEGUN.match(data) else b"A" * 43
+    lasting = b',"v":1,"seq":%d,"at":0,"erased":true' % seq
+    return seq, EventVoided.type, b'{"hash":"%b"\t%b\t}' % (link, lasting)
 
 
 def _stub(number: int, digest: bytes) -> bytes:
@@ -129,5 +141,7 @@ def _layout(kind: type[Event], given: frozenset[str]) -> tuple[_Fields, tuple[_F
     """The lasting fields and the erasable groups, as far as an event was given them."""
     lasting = {name: default for name, default in _defaults(kind) if name in given}
     groups = [[name for name in group if name in given] for group in kind.erasable]
+    while len(groups) > 1 and not groups[-1]:
+        groups.pop()
     erasable = tuple(tuple((name, lasting.pop(name)) for name in group) for group in groups)
     return tuple(lasting.items()), erasable

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import chain, islice, repeat
 from operator import itemgetter
@@ -11,53 +12,77 @@ from typing import Any, TypedDict, TypeVar
 from turnlog.engine import events as e
 from turnlog.engine.errors import DamagedEvent, NotFound
 from turnlog.engine.log import codec
-from turnlog.engine.log.lineage import Lineage
+from turnlog.engine.log.lineage import Lineage, read_start
 from turnlog.engine.log.state import SNAPSHOT_EVERY, State, restore_snapshot, take_snapshot
-from turnlog.engine.log.store import LAST_SEQ, Batch, Store, Types
+from turnlog.engine.log.store import LAST_SEQ, Batch, Link, Store, Types
 from turnlog.engine.policy import Policy
 
 E = TypeVar("E", bound=e.Event)
 
 _MOST_KNOWN_EVENTS = 2 * SNAPSHOT_EVERY
+_MOST_KNOWN_BYTES = 4 * 2**20
 _default_policy = cache(Policy)
 
 
 class Head:
-    """`known` caches events by seq. Others fill `window`, `pieces` and `withdrawn`, also caches."""
+    """`known` caches events by seq. Others fill `window`, `pieces` and `withdrawn`, also caches.
 
-    __slots__ = ("hash", "known", "lineage", "pieces", "state", "window", "withdrawn")
+    `damage` is the first event that could not be taken in. The state takes in the sound ones
+    after it all the same, so that a later delete or retraction still hides what it should.
+    """
+
+    __slots__ = (
+        *("damage", "hash", "known", "known_bytes", "lineage"),
+        *("pieces", "state", "window", "withdrawn"),
+    )
 
     def __init__(self, lineage: Lineage, state: State, chain_hash: bytes = b"") -> None:
         self.lineage, self.state, self.hash = lineage, state, chain_hash
+        self.damage: DamagedEvent | None = None
+        self._drop_caches()
+
+    def _drop_caches(self) -> None:
         self.known: dict[int, e.Event] = {}
+        self.known_bytes = 0
         self.window: Any = None
         self.pieces: Any = None
         self.withdrawn: tuple[int, int, list[e.Span]] = (0, 0, [])
 
     @classmethod
     def load(cls, store: Store, stream: str, at: int = LAST_SEQ) -> Head:
-        """From the newest sound snapshot and the events after it."""
-        started = read_start(store, stream)
+        """From the newest sound snapshot and the events after it. Raises `ConversationLost`."""
+        started = None
+        with suppress(DamagedEvent):  # folding meets it again
+            started = read_start(store, stream)
         lineage = Lineage(store, stream, started)
+        if not (started and started.name):
+            lineage.label = store.name_of(stream) or stream
         head = cls(lineage, *_nearest_snapshot(lineage, at))
-        head.known[started.seq] = started
-        for row in lineage.rows(head.state.seq, at):
-            head.fold(row)
+        if started:
+            head.known[started.seq] = started
+        head._fold_all(lineage.rows(head.state.seq, at))
         return head
 
+    @property
+    def link(self) -> Link:
+        return Link(self.lineage.stream, self.state.seq, self.hash)
+
     def refreshed(self) -> Head:
-        """This head, or a later one if anyone has written since."""
-        lineage = self.lineage
-        rows = lineage.store.read(lineage.stream, self.state.seq, LAST_SEQ, SNAPSHOT_EVERY)
-        if not rows:
+        """This head, or the store's if anyone has written since or the store has gone back."""
+        lineage, seq = self.lineage, self.state.seq
+        newest = lineage.store.newest(lineage.stream)
+        if newest == (lineage.stream, seq, self.hash):
             return self
-        # After a purge, the caches may hold erased text.
-        if len(rows) == SNAPSHOT_EVERY or any(row[1] == e.EventsPurged.type for row in rows):
+        if self.damage or (newest and newest.seq >= seq + SNAPSHOT_EVERY):
+            return Head.load(lineage.store, lineage.stream)
+        rows = lineage.rows(seq - 1)
+        own = next(rows, None)
+        if own is None or codec.stored_hash(own[2]) != self.hash:
+            _report_going_back(lineage.label, seq)
             return Head.load(lineage.store, lineage.stream)
         head = Head(lineage, self.state)
         head.continue_from(self)
-        for row in rows:
-            head.fold(row)
+        head._fold_all(rows)
         return head
 
     def at(self, seq: int) -> Head:
@@ -67,26 +92,46 @@ class Head:
         return Head.load(self.lineage.store, self.lineage.stream, seq)
 
     def continue_from(self, earlier: Head) -> None:
-        self.state, self.hash = earlier.state.copy(), earlier.hash
-        self.known, self.window, self.pieces = earlier.known.copy(), earlier.window, earlier.pieces
-        self.withdrawn = earlier.withdrawn
+        self.state, self.hash, self.damage = earlier.state.copy(), earlier.hash, earlier.damage
+        self.known, self.known_bytes = earlier.known.copy(), earlier.known_bytes
+        self.window, self.pieces, self.withdrawn = earlier.window, earlier.pieces, earlier.withdrawn
+
+    def _fold_all(self, rows: Iterable[codec.Row]) -> None:
+        for row in rows:
+            if row[0] != self.state.seq + 1:
+                self.damage = self.damage or self._missing()
+                self.state.seq = row[0] - 1
+            try:
+                self.fold(row)
+            except DamagedEvent as damage:
+                self.damage = self.damage or damage.with_traceback(None)
+                self.state.seq, self.hash = row[0], codec.stored_hash(row[2])
 
     def fold(self, row: codec.Row) -> e.Event:
+        """Take in the next event. Raises `DamagedEvent`."""
         if row[0] != self.state.seq + 1:
-            raise DamagedEvent(self.lineage.label, self.state.seq + 1, "it is missing")
+            raise self._missing()
         event = self.lineage.decode(row)
+        if type(event) is e.EventsPurged:
+            self._drop_caches()  # they may hold what it erased
         self.state.apply(event)
         self.hash = codec.stored_hash(row[2])
         self.known[event.seq] = event
+        self.known_bytes += len(row[2])
         self.forget_old_events()
         return event
 
+    def _missing(self) -> DamagedEvent:
+        return DamagedEvent(self.lineage.label, self.state.seq + 1, "it is missing")
+
     def forget_old_events(self) -> None:
-        if len(self.known) > _MOST_KNOWN_EVENTS:
+        is_heavy = self.known_bytes > _MOST_KNOWN_BYTES
+        if is_heavy or len(self.known) > _MOST_KNOWN_EVENTS:
             state = self.state
-            recent = range(state.seq - SNAPSHOT_EVERY // 2, state.seq + 1)
+            recent = () if is_heavy else range(state.seq - SNAPSHOT_EVERY // 2, state.seq + 1)
             keep = (state.started, state.policy, state.prompt, state.summary, *recent)
             self.known = {seq: self.known[seq] for seq in keep if seq in self.known}
+            self.known_bytes = 0
 
     def event(self, seq: int, kind: type[E]) -> E:
         """An event that the state or another event points at."""
@@ -110,7 +155,13 @@ class Head:
         backwards: bool = False,
         page: int = 200,
     ) -> Iterator[e.Event]:
-        """Lazily. The newest come from memory, which is also where a draft's own events are."""
+        """Lazily. The newest come from memory, which is also where a draft's own events are.
+
+        On reaching a damaged event, it raises `DamagedEvent`.
+        """
+        if (damage := self.damage) and after < damage.seq <= through:
+            after, through = (damage.seq, through) if backwards else (after, damage.seq - 1)
+            return _ending_in(damage, self.events(after, through, types, backwards, page))
         known, label = self.known, self.lineage.label
         through = stored = min(through, self.state.seq)
         recent: list[e.Event] = []
@@ -131,6 +182,13 @@ class Head:
     def oldest(self, kind: type[E], after: int = 0, through: int = LAST_SEQ) -> Iterator[E]:
         return self.events(after, through, (kind.type,), False, 16)  # type: ignore[return-value]
 
+    def sound(self, kind: type[E], after: int = 0) -> Iterator[E]:
+        """`oldest`, reading on past the damage."""
+        if not self.damage:
+            return self.oldest(kind, after)
+        rows = self.lineage.rows(after, self.stored_seq, (kind.type,))
+        return (event for event in self.lineage.decode_sound(rows) if isinstance(event, kind))
+
     def around(self, kind: type[E], span: e.Span, extra: int, within: e.Span) -> list[E]:
         """The events of one kind in a span, and `extra` more on either side."""
         types, (first, last) = (kind.type,), span
@@ -148,9 +206,15 @@ class Head:
 
     @property
     def started(self) -> e.ConversationStarted:
-        if not self.state.started:
+        """Its start, with the id and user that it has now."""
+        state = self.state
+        if not state.seq:
             raise NotFound(f"conversation {self.lineage.label} has not started")
-        return self.event(self.state.started, e.ConversationStarted)
+        started = self.event(state.started or 1, e.ConversationStarted)
+        if not state.reidentified:
+            return started
+        now = self.event(state.reidentified, e.ConversationReidentified)
+        return started.model_copy(update=now.model_dump(exclude={"seq", "at"}))
 
     @property
     def policy(self) -> Policy:
@@ -193,7 +257,7 @@ class Draft(Head):
     def __init__(self, base: Head, now: int) -> None:
         self.lineage, self.now, self.base_seq = base.lineage, now, base.state.seq
         self.base = base
-        self.batch = Batch(base.lineage.stream)
+        self.batch = Batch(base.lineage.stream, [], base.link if self.base_seq else None)
         self.continue_from(base)
 
     @property
@@ -210,6 +274,8 @@ class Draft(Head):
         self.state.apply(event)
         self.hash = codec.stored_hash(data)
         self.known[seq] = event
+        self.known_bytes += len(data)
+        self.lineage.bytes_seen += len(data)
         batch.rows.append((seq, event.type, data))
         add_lookups(batch, event, self)
         return event
@@ -217,29 +283,50 @@ class Draft(Head):
     def committed(self) -> Head:
         head = Head(self.lineage, self.state, self.hash)
         head.known, head.window, head.pieces = self.known, self.window, self.pieces
+        head.known_bytes, head.damage = self.known_bytes, self.damage
         head.withdrawn = max(self.withdrawn, self.base.withdrawn, key=itemgetter(0))
         head.forget_old_events()
         return head
 
 
 def add_lookups(batch: Batch, event: e.Event, head: Head) -> None:
-    """Note the key, name and snapshot that go with the event that `head` has just taken in."""
+    """Note the lookups that go with the event that `head` has just taken in."""
     is_fork = False
     if type(event) is e.MessageAdded:
         if event.key:
             batch.keys.append((event.key, event.seq))
     elif type(event) is e.ConversationStarted:
-        batch.name = None if event.erased else (event.name, event.generation)
+        batch.ancestors = [ancestor for ancestor, _ in event.ancestry]
         is_fork = bool(event.ancestry)
-    if is_fork or event.seq % SNAPSHOT_EVERY == 0:
+        _add_name(batch, event)
+        if event.fingerprint or (event.source and event.erased):
+            batch.fingerprint = event.fingerprint
+    elif type(event) is e.ConversationReidentified:
+        _add_name(batch, event)
+        if event.source:
+            batch.fingerprint = ""
+    # A snapshot taken past the damage would hide it from the next reader.
+    if (is_fork or event.seq % SNAPSHOT_EVERY == 0) and not head.damage:
         batch.snapshots.append((event.seq, take_snapshot(head.state, head.hash)))
 
 
-def read_start(store: Store, stream: str) -> e.ConversationStarted:
-    for row in store.read(stream, limit=1):
-        if isinstance(event := codec.decode(row, stream), e.ConversationStarted):
-            return event
-    raise DamagedEvent(stream, 1, "its first event is missing")
+def _add_name(batch: Batch, event: e.ConversationStarted | e.ConversationReidentified) -> None:
+    batch.name = (event.name, event.generation) if event.name else None
+
+
+def _ending_in(damage: DamagedEvent, events: Iterator[e.Event]) -> Iterator[e.Event]:
+    yield from events
+    raise damage.with_traceback(None)
+
+
+def _report_going_back(conversation: str, seq: int) -> None:
+    import logging
+
+    logging.getLogger("turnlog").warning(
+        "the store has gone back: conversation %r has lost event %d, and goes on from what is left",
+        conversation,
+        seq,
+    )
 
 
 def _nearest_snapshot(lineage: Lineage, at: int) -> tuple[State, bytes]:

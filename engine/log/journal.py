@@ -12,11 +12,13 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from turnlog.engine.errors import Conflict, StoreError
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.store import Store
+from turnlog.engine.processes import ForkSafe
 from turnlog.engine.wakeup import Loop
 
 if TYPE_CHECKING:
@@ -25,9 +27,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CACHED_HEADS = 512
+_CACHED_BYTES = 48 * 2**20
+_USES_BETWEEN_WEIGHINGS = 8
 _MOST_WRITES_PER_COMMIT = 256
 _RETRY_SECONDS = 60
 _WORKER_IDLE_SECONDS = 5
+_WEIGHT = attrgetter("lineage.bytes_seen")
 
 
 def now() -> int:
@@ -63,7 +68,7 @@ class _Write(Generic[T]):
             if fresh or draft.batch.rows:
                 return draft
         except Exception:
-            if fresh or self.writer.draft(True).base_seq == draft.base_seq:
+            if fresh or self.writer.draft(True).base.hash == draft.base.hash:
                 raise
         return self.attempt(True)
 
@@ -73,16 +78,27 @@ class _Write(Generic[T]):
         return self.result
 
 
-class Journal:
+class Journal(ForkSafe):
+    """`running_turns` has the stream and seq of each turn that this process is running."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
+        self._closed = False
+        self._start_afresh()
+        self.follow_forks()
+
+    def _start_afresh(self) -> None:
+        self.running_turns: set[tuple[str, int]] = set()
         self._heads: OrderedDict[str, Head] = OrderedDict()
         self._heads_lock = threading.Lock()
+        self._uses = 0
+        self._peeked: Head | None = None
         self._waiting: deque[_Write[Any]] = deque()
         self._commit_lock = threading.Lock()
         self._work = threading.Condition(threading.Lock())
         self._worker: threading.Thread | None = None
-        self._closed = False
+
+    after_fork_in_child = _start_afresh
 
     def head(self, stream: str, fresh: bool = True) -> Head:
         """With `fresh`, it shows every write acknowledged so far, in any process."""
@@ -93,12 +109,18 @@ class Journal:
 
     def peek(self, stream: str) -> Head:
         """A fresh head that does not push a live conversation out of the cache."""
-        cached = self._heads.get(stream)
-        return cached.refreshed() if cached else Head.load(self.store, stream)
+        cached = self._heads.get(stream) or self._peeked
+        if cached and cached.lineage.stream == stream:
+            head = cached.refreshed()
+        else:
+            head = Head.load(self.store, stream)
+        self._peeked = head  # a view asks for one conversation many times in a row
+        return head
 
     def forget(self) -> None:
         with self._heads_lock:
             self._heads.clear()
+            self._peeked = None
 
     def write(self, writer: Writer, decide: Callable[[Draft], T]) -> T:
         """Returns what `decide` returned, once its events are durable."""
@@ -144,12 +166,24 @@ class Journal:
         stream, heads = head.lineage.stream, self._heads
         with self._heads_lock:
             cached = heads.get(stream)
-            if cached is None or cached.state.seq < head.state.seq:
+            # A head that was loaded anew may be the earlier one, if the store has gone back.
+            is_new = cached is None or cached.lineage is not head.lineage
+            if cached is None or is_new or cached.state.seq < head.state.seq:
                 cached = heads[stream] = head
-                if len(heads) > _CACHED_HEADS:
-                    heads.popitem(last=False)
             heads.move_to_end(stream)
+            self._uses += 1
+            if is_new or self._uses % _USES_BETWEEN_WEIGHINGS == 0:
+                self._trim()
         return cached
+
+    def _trim(self) -> None:
+        heads = self._heads
+        if len(heads) > _CACHED_HEADS:
+            heads.popitem(last=False)
+        excess = sum(map(_WEIGHT, heads.values())) - _CACHED_BYTES
+        while excess > 0 and heads:
+            heaviest = max(heads.values(), key=_WEIGHT)
+            excess -= _WEIGHT(heads.pop(heaviest.lineage.stream))
 
     def _serve(self) -> None:
         while True:
@@ -181,7 +215,7 @@ class Journal:
                 continue
             try:
                 cached = self._heads.get(draft.batch.stream) if draft else None
-                if draft is None or (cached and cached.state.seq != draft.base_seq):
+                if draft is None or (cached and cached.hash != draft.base.hash):
                     draft = write.attempt(fresh=write.give_up_at is not None)
             except Exception as error:
                 write.error, write.done = error, True

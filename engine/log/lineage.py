@@ -9,12 +9,21 @@ import warnings
 from base64 import urlsafe_b64encode
 from collections.abc import Collection, Iterable, Iterator
 
-from turnlog.engine.errors import DamagedEvent
+from turnlog.engine.errors import ConversationLost, DamagedEvent
 from turnlog.engine.events import ConversationStarted, Event
 from turnlog.engine.log.codec import Row, decode
-from turnlog.engine.log.store import LAST_SEQ, Store, Types
+from turnlog.engine.log.store import LAST_SEQ, PAGE_BYTES, Store, Types, size_of
 
 _LARGEST_PAGE = 1_000
+
+
+def read_start(store: Store, stream: str) -> ConversationStarted:
+    """Raises `DamagedEvent`, and `ConversationLost` if there is no such stream."""
+    for row in store.read(stream, limit=1):
+        if isinstance(event := decode(row, stream), ConversationStarted):
+            return event
+        raise DamagedEvent(stream, 1, "its first event is missing")
+    raise ConversationLost
 
 
 def new_stream() -> str:
@@ -22,9 +31,12 @@ def new_stream() -> str:
 
 
 class Lineage:
-    """`segments` are (stream, after, through), oldest first. `label` names it in errors."""
+    """`segments` are (stream, after, through), oldest first. `label` names it in errors.
 
-    __slots__ = ("label", "segments", "store", "stream")
+    `bytes_seen` counts what was read or written through it, which bounds what its caches hold.
+    """
+
+    __slots__ = ("bytes_seen", "label", "segments", "store", "stream")
 
     def __init__(self, store: Store, stream: str, started: ConversationStarted | None) -> None:
         self.store, self.stream = store, stream
@@ -35,6 +47,12 @@ class Lineage:
             self.segments.append((ancestor, after, through))
             after = through
         self.segments.append((stream, after, LAST_SEQ))
+        self.bytes_seen = 0
+
+    @property
+    def inherited_through(self) -> int:
+        """The last seq before the stream's own events."""
+        return self.segments[-1][1]
 
     def rows(
         self,
@@ -50,8 +68,10 @@ class Lineage:
             low, high = max(low, after), min(high, through)
             while low < high:
                 rows = self.store.read(stream, low, high, page, types, backwards)
+                size = size_of(rows)
+                self.bytes_seen += size
                 yield from rows
-                if len(rows) < page:
+                if len(rows) < page and size < PAGE_BYTES:
                     break
                 if backwards:
                     high = rows[-1][0] - 1
@@ -69,6 +89,7 @@ class Lineage:
         for stream, after, through in self.segments:
             if here := [seq for seq in seqs if after < seq <= through]:
                 found.update({row[0]: row for row in self.store.read_each(stream, here)})
+        self.bytes_seen += size_of(found.values())
         for seq in seqs:
             if seq not in found:
                 raise DamagedEvent(self.label, seq, "it is missing")

@@ -1,7 +1,7 @@
-"""Making the log's lookups again: snapshots, names and idempotency keys."""
+"""Making the log's lookups again: snapshots, names, keys, forks and fingerprints."""
 
-from turnlog.engine.log.head import Head, add_lookups, read_start
-from turnlog.engine.log.lineage import Lineage
+from turnlog.engine.log.head import Head, add_lookups
+from turnlog.engine.log.lineage import Lineage, read_start
 from turnlog.engine.log.state import State
 from turnlog.engine.log.store import Batch, Store
 

@@ -25,10 +25,12 @@ _PLAUSIBLE_SCALES = (0.6, 4.0)
 class State:
     seq: int = 0
     started: int = 0
+    reidentified: int = 0
     created_at: int = 0
     updated_at: int = 0
     ended: bool = False
     deleted: bool = False
+    purged: bool = False  # all of it
 
     title: int = 0
     prompt: int = 0
@@ -145,8 +147,12 @@ class State:
             case e.ConversationStarted():
                 self.started = event.seq
                 self.created_at = self.updated_at = event.at
-                self.ended = self.deleted = False
-                self.turn = self.title = 0
+                self.ended = self.deleted = self.purged = False
+                self.turn = self.title = self.reidentified = 0
+            case e.ConversationReidentified():
+                self.reidentified = event.seq
+            case e.EventsPurged(whole=True):
+                self.purged = True
             case e.ConversationRenamed():
                 self.title = event.seq
             case e.ConversationEnded():

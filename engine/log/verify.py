@@ -10,8 +10,8 @@ from hashlib import sha256
 from turnlog.engine import events as e
 from turnlog.engine.errors import DamagedEvent, InvalidInput
 from turnlog.engine.log import codec
-from turnlog.engine.log.head import Head, read_start
-from turnlog.engine.log.lineage import Lineage
+from turnlog.engine.log.head import Head
+from turnlog.engine.log.lineage import Lineage, read_start
 from turnlog.engine.log.state import State
 from turnlog.engine.log.store import Store, scan
 from turnlog.engine.request.recipe import rebuild
@@ -63,7 +63,7 @@ def verify(
 def _check_head(store: Store, kept: str | None, report: Report) -> tuple[str, int]:
     """The head counts events and not positions, so that it holds for a copy of the store too."""
     count, _, kept_digest = (kept or "0:").strip().lower().partition(":")
-    if kept is not None and not (count.isdecimal() and len(kept_digest) == 64):
+    if kept is not None and not (count.isdecimal() and len(count) < 20 and len(kept_digest) == 64):
         raise InvalidInput("a head is a count, a colon and 64 hex digits, as `verify` prints it")
     digest, seen = sha256(), 0
     then = digest.hexdigest()
@@ -79,10 +79,14 @@ def _check_head(store: Store, kept: str | None, report: Report) -> tuple[str, in
 
 
 def _check_stream(store: Store, stream: str, report: Report) -> Iterator[None]:
-    started = read_start(store, stream)
+    (first,) = store.read(stream, limit=1)
+    started = None if first[1] == e.EventVoided.type else read_start(store, stream)
     lineage = Lineage(store, stream, started)
-    seq, chain = lineage.segments[-1][1], started.parent_hash.encode()
-    if started.ancestry and codec.stored_hash(lineage.rows_at([seq])[seq][2]) != chain:
+    if not (started and started.name):
+        lineage.label = store.name_of(stream) or stream
+    seq = lineage.inherited_through if started else first[0] - 1
+    chain = started.parent_hash.encode() if started else None
+    if started and started.ancestry and not _is_at(lineage, seq, started.parent_hash.encode()):
         raise DamagedEvent(lineage.label, seq, "it is not the event that this fork began from")
     unwarranted: set[int] = set()
     for row in Lineage(store, stream, None).rows(page=1_000):
@@ -90,9 +94,11 @@ def _check_stream(store: Store, stream: str, report: Report) -> Iterator[None]:
         if row[0] != seq:
             raise DamagedEvent(lineage.label, seq, "it is missing")
         event = lineage.decode(row)
-        if not _links(row, stream, chain):
+        # A voided event was damaged, so its hash proves nothing, of itself or of the next.
+        is_void = isinstance(event, e.EventVoided) and row == codec.void(row)
+        if not (is_void or chain is None or _links(row, stream, chain)):
             raise DamagedEvent(lineage.label, seq, "it was edited: its hash does not match")
-        chain = codec.stored_hash(row[2])
+        chain = None if is_void else codec.stored_hash(row[2])
         if event.erased:
             unwarranted.add(seq)
         if isinstance(event, e.EventsPurged):
@@ -106,6 +112,10 @@ def _check_stream(store: Store, stream: str, report: Report) -> Iterator[None]:
     snapshot = store.snapshot(stream, 2**62)
     if snapshot and snapshot[0] > seq and not store.read(stream, seq, limit=1):
         raise DamagedEvent(lineage.label, seq + 1, "it is missing, with all that followed")
+
+
+def _is_at(lineage: Lineage, seq: int, chain_hash: bytes) -> bool:
+    return codec.stored_hash(lineage.rows_at([seq])[seq][2]) == chain_hash
 
 
 def _links(row: codec.Row, stream: str, previous: bytes) -> bool:

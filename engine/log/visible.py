@@ -26,9 +26,9 @@ class Withdrawn:
         if seen == count:
             self.spans = spans
         elif after > max(through, head.state.seq - _NEARBY_EVENTS):
-            self.spans = _merged([event.span for event in head.oldest(MessagesWithdrawn, after)])
+            self.spans = _merged([event.span for event in head.sound(MessagesWithdrawn, after)])
         else:
-            newer = [event.span for event in head.oldest(MessagesWithdrawn, through)]
+            newer = [event.span for event in head.sound(MessagesWithdrawn, through)]
             self.spans = _merged(spans + newer)
             head.withdrawn = (count, head.state.seq, self.spans)
 

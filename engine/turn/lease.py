@@ -1,20 +1,27 @@
 """One turn runs at a time, across processes. It holds the conversation by writing progress.
 
-A turn that has written nothing for the length of the lease is taken for dead. The next writer
-closes it, with the text that it had saved.
+A turn that has written nothing for the length of the lease is suspected to be dead. A clock that
+stepped, or a store that was held up, looks the same. So the next writer first listens for a sign of
+life, and only then closes the turn, with the text that it had saved.
 """
 
+import time
 from typing import Literal
 
 from turnlog.engine import decisions
 from turnlog.engine import events as e
 from turnlog.engine.log.head import Draft, Head
+from turnlog.engine.log.journal import Journal
 from turnlog.engine.messages import NewMessage
 from turnlog.engine.parts import ToolCall, ToolResult
 
 SAVE_SECONDS = 1.0
 HEARTBEAT_SECONDS = 2.0
 LEASE_MS = 7_000
+
+_LISTENING_SECONDS = HEARTBEAT_SECONDS + 1
+_SECONDS_BETWEEN_LOOKS = 0.1
+_SURELY_DEAD_MS = 600_000
 _DIED = "the process that was writing this reply stopped"
 _UNANSWERED = {
     "interrupted": "The call was interrupted before it finished.",
@@ -51,24 +58,62 @@ def unfinished_reply(head: Head, now: int | None) -> e.MessageAdded | None:
     )
 
 
-def close_if_dead(draft: Draft) -> None:
-    if draft.state.turn and not is_alive(draft, draft.now):
+class SilentTurn(Exception):
+    """A write met a turn that may be dead. Its writer must `listen`, and then decide again."""
+
+    def __init__(self, head: Head) -> None:
+        self.stream, self.last_sign = head.lineage.stream, _last_sign(head)
+
+
+class LeaseCheck:
+    """What one writer has found out about another process's silent turn."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._dead: tuple[int, int] | None = None
+        self._trusted_until = 0.0
+
+    def close_if_dead(self, draft: Draft, can_listen: bool) -> None:
+        """Raises `SilentTurn`, or if the caller cannot listen, takes silence for death."""
+        state = draft.state
+        if not state.turn or is_alive(draft, draft.now):
+            return
+        is_ours = (draft.lineage.stream, state.turn) in self._journal.running_turns
+        if is_ours or time.monotonic() < self._trusted_until:
+            return
+        is_long_dead = draft.now - state.turn_seen_at > _SURELY_DEAD_MS
+        if can_listen and not (is_long_dead or self._dead == _last_sign(draft)):
+            raise SilentTurn(draft)
         _close(draft)
 
+    def listen(self, silent: SilentTurn) -> None:
+        """Wait for a heartbeat, counting only the time in which one could have been written."""
+        for _ in range(round(_LISTENING_SECONDS / _SECONDS_BETWEEN_LOOKS)):
+            self._journal.store.append_all([])
+            if _last_sign(self._journal.head(silent.stream)) != silent.last_sign:
+                self._trusted_until = time.monotonic() + _LISTENING_SECONDS
+                return
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        self._dead = silent.last_sign
 
-def close_now(draft: Draft) -> None:
+
+def _last_sign(head: Head) -> tuple[int, int]:
+    return head.state.turn, head.state.turn_seen_at
+
+
+def close_now(draft: Draft, keep_text: bool = True) -> None:
     """End any running turn as interrupted, with the text that it has saved."""
     if interrupt(draft):
-        _close(draft)
+        _close(draft, keep_text)
 
 
-def _close(draft: Draft) -> None:
+def _close(draft: Draft, keep_text: bool = True) -> None:
     reply = unfinished_reply(draft, draft.now)
     assert reply
     close_calls(draft, "unknown")
     decisions.add_message(
         draft,
-        NewMessage.of("assistant", reply.content),
+        NewMessage.of("assistant", reply.content if keep_text else ""),
         status="interrupted" if reply.status == "streaming" else reply.status,
         request=reply.request,
         turn=reply.turn,
@@ -98,10 +143,3 @@ def interrupt(draft: Draft) -> bool:
     if draft.state.turn and not draft.state.interrupted:
         draft.record(e.TurnInterrupted(**draft.stamp(), turn=draft.state.turn))
     return bool(draft.state.turn)
-
-
-def interrupt_if_open(draft: Draft) -> bool:
-    if draft.state.deleted or draft.state.ended:
-        return False
-    close_if_dead(draft)
-    return interrupt(draft)

@@ -133,9 +133,11 @@ class Turn:
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + steps.timeout)
         if self._stopped:
             self._scope.cancel()
+        running = (begun.head.lineage.stream, self.seq)
+        self._handle.journal.running_turns.add(running)
         try:
             with (
-                self._runtime.watch.listening(begun.head.lineage.stream, self.seq, self.stop),
+                self._runtime.watch.listening(*running, self.stop),
                 self._scope,
             ):
                 async with anyio.create_task_group() as tasks:
@@ -151,6 +153,7 @@ class Turn:
             elif not isinstance(error, TurnLost | ConversationClosed):
                 status, self.error = "failed", _as_ours(error)
         finally:  # also when the caller's task is cancelled
+            self._handle.journal.running_turns.discard(running)
             ending = reply or self._early_ending(answering, status)
             with anyio.CancelScope(shield=True):
                 recorded = self._announce(await self._end(scribe, answering, ending, verdict))

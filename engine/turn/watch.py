@@ -12,25 +12,33 @@ from turnlog.engine import events as e
 from turnlog.engine.errors import LimitExceeded, StoreError
 from turnlog.engine.limits import MAX_WAITING_TURNS
 from turnlog.engine.log.store import LAST_SEQ, Store, scan
+from turnlog.engine.processes import ForkSafe
 from turnlog.engine.wakeup import Loop
 
 POLL_SECONDS = 0.05
 _STOPPING = (e.TurnInterrupted.type, e.ConversationDeleted.type, e.ConversationEnded.type)
 _IDLE_POLLS = 100
+_EVENTS_READ_AGAIN = 1_000
 
 
-class Watch:
+class Watch(ForkSafe):
     """One thread reads the log for interrupts, however many turns are running."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._closed = False
+        self._start_afresh()
+        self.follow_forks()
+
+    def _start_afresh(self) -> None:
         self._lock = threading.Lock()
         self._lines: dict[Hashable, deque[Callable[[], None]]] = {}
         self._listeners: dict[str, Callable[[int], None]] = {}
         self._poked = threading.Event()
         self._thread: threading.Thread | None = None
         self._new: dict[str, int] = {}
-        self._closed = False
+
+    after_fork_in_child = _start_afresh
 
     @asynccontextmanager
     async def in_line(self, conversation: Hashable) -> AsyncIterator[None]:
@@ -115,6 +123,8 @@ class Watch:
 
     def _poll(self, position: int | None) -> int:
         now = self._store.position()
+        if position is not None and now < position:  # the store has gone back
+            position = max(now - _EVENTS_READ_AGAIN, 0)
         heard = [] if position in (None, now) else list(scan(self._store, position or 0, _STOPPING))
         found = [(row.stream, row.seq) for row in heard]
         # A new listener may have missed what came between its turn's start and this poll.

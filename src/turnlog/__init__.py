@@ -56,6 +56,7 @@ if TYPE_CHECKING:
         Usage,
     )
     from turnlog.engine.policy import Policy
+    from turnlog.engine.purge.run import Purged
     from turnlog.engine.request.context import Context
     from turnlog.engine.request.record import Request
     from turnlog.engine.tokens import estimate
@@ -72,7 +73,7 @@ if TYPE_CHECKING:
     from turnlog.engine.turn.updates import Update
     from turnlog.projections.audit import Accounted, Audit
     from turnlog.projections.context.recall import Match, Scope
-    from turnlog.projections.search import Hit
+    from turnlog.projections.search import Hit, Hits
     from turnlog.projections.sessions import Session
     from turnlog.projections.views import Change, Table, View
 
@@ -111,7 +112,8 @@ _HOMES = {
     "engine.log.verify": "Report",
     "projections.audit": "Accounted Audit",
     "projections.context.recall": "Match Scope",
-    "projections.search": "Hit",
+    "projections.search": "Hit Hits",
+    "engine.purge.run": "Purged",
     "projections.sessions": "Session",
     "projections.views": "Change Table View",
 }
@@ -149,6 +151,7 @@ __all__ = [
     "Event",
     "FilePart",
     "Hit",
+    "Hits",
     "ImagePart",
     "Imported",
     "Intent",
@@ -167,6 +170,7 @@ __all__ = [
     "Policy",
     "ProjectionFailed",
     "ProviderError",
+    "Purged",
     "Question",
     "Reasoning",
     "Rejected",

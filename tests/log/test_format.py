@@ -11,6 +11,7 @@ from turnlog.engine.events import EVENT_TYPES
 
 FIXTURE = Path(__file__).with_name("format-1.sqlite")
 EXPECTED = json.loads(FIXTURE.with_suffix(".json").read_bytes())
+SINCE_FORMAT_2 = {"conversation.reidentified", "event.voided"}
 
 
 @pytest.mark.parametrize("rebuilt", [False, True])
@@ -28,7 +29,8 @@ def test_it_opens_whole_and_audits_byte_for_byte(opened, path, rebuilt):
         assert {"history": newest, "messages": chat.message_count, "requests": digests} == expected
         types |= {event.type for event in chat.events()}
         models |= {request.model for request in chat.requests()}
-    assert types == set(EVENT_TYPES) and {"openai:test", "anthropic:claude"} <= models
+    assert types == set(EVENT_TYPES) - SINCE_FORMAT_2
+    assert {"openai:test", "anthropic:claude"} <= models
     assert [session.id for session in log.sessions()] == ["purged", "fork", "everything"]
     assert [hit.id for hit in log.search("kiln cold")] == ["everything"]
     log.find("fork").prepare("It takes new writes")

@@ -132,7 +132,18 @@ def test_odd_characters_are_stored_sent_listed_and_found(any_log):
 
 
 @pytest.mark.parametrize(
-    "table", ["snapshots", "names", "message_keys", "tracking", "views", "sessions", "search_terms"]
+    "table",
+    [
+        "snapshots",
+        "names",
+        "message_keys",
+        "forks",
+        "tracking",
+        "views",
+        "sessions",
+        "search_terms",
+        "unscrubbed",
+    ],
 )
 def test_a_dropped_table_is_made_again(opened, store, table):
     def everything(log):
@@ -143,11 +154,13 @@ def test_a_dropped_table_is_made_again(opened, store, table):
             recalled,
             log.sessions(),
             log.search("10"),
+            log.purge("a", dry_run=True),
             chat.add("user", "x", key="k"),
         )
 
     with turnlog.open(store, policy=turnlog.Policy(max_tokens=1_000)) as log:
         log.conversation("a").extend([user("x", key="k"), *small_talk(200)])
+        log.find("a").fork(id="b")
         before = everything(log)
     sql(store, f"DROP TABLE {table}")
     assert everything(opened(store)) == before
@@ -184,7 +197,7 @@ def test_a_damaged_conversation_says_where_it_stops_and_the_rest_opens(opened, s
     with pytest.raises(turnlog.DamagedEvent, match="hurt stops at event 4"):
         log.find("hurt").history()
     assert [(s.id, bool(s.damage)) for s in log.sessions()] == [("well", False), ("hurt", True)]
-    assert [hit.id for hit in log.search("garden")] == ["well"]
+    assert [hit.id for hit in log.search("garden")] == ["well", "hurt"]
     log.rebuild()
     assert texts(log.find("well").history()) == ["garden"]
     assert [(p.conversation, p.seq) for p in log.verify().problems] == [("hurt", 4)]
@@ -192,9 +205,9 @@ def test_a_damaged_conversation_says_where_it_stops_and_the_rest_opens(opened, s
 
 def test_a_newer_format_is_refused_and_left_alone(store):
     turnlog.open(store).close()
-    sql(store, "UPDATE format SET version = 2" if "://" in store else "PRAGMA user_version = 2")
+    sql(store, "UPDATE format SET version = 99" if "://" in store else "PRAGMA user_version = 99")
     sql(store, "DROP TABLE names")
-    with pytest.raises(turnlog.StoreError, match=r"format 2.*upgrade turnlog"):
+    with pytest.raises(turnlog.StoreError, match=r"format 99.*upgrade turnlog"):
         turnlog.open(store)
     with pytest.raises(Exception, match="names"):
         sql(store, "SELECT * FROM names")

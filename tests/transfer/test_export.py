@@ -119,7 +119,8 @@ def test_a_damaged_conversation_does_not_stop_the_export_of_the_others(log, open
     with pytest.raises(turnlog.DamagedEvent), open("out", "wb") as out:
         opened().export(out)
 
-    assert json.loads(Path("out").read_text())["id"] == "b"
+    lines = [json.loads(line) for line in Path("out").read_text().splitlines()]
+    assert [(line["id"], len(line["messages"])) for line in lines] == [("a", 0), ("b", 1)]
 
 
 def test_raw_events_give_another_store_an_equal_chain_and_equal_audits(opened, store):

@@ -1,12 +1,9 @@
-from pathlib import Path
-
 import pytest
 
 import turnlog
 from tests.provider import HANG, calls, says
-from tests.talk import assistant, seen, small_talk, sql, texts, user
-
-CANARY = "zq7canary"
+from tests.talk import assistant, seen, small_talk, texts, user
+from tests.trust.canary import CANARY, holds
 
 
 class Copies(turnlog.View):
@@ -15,15 +12,6 @@ class Copies(turnlog.View):
 
     def apply(self, change):
         change.put("copies", {"seq": change.event.seq}, text=change.event.text)
-
-
-def holds(store, text=CANARY):
-    """In the files on SQLite; in any table on PostgreSQL."""
-    if "://" not in store:
-        files = Path(store).parent.glob(f"{Path(store).name}*")
-        return any(text.encode() in file.read_bytes() for file in files)
-    tables = sql(store, "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
-    return any(text in str(sql(store, f"SELECT * FROM {table}")) for (table,) in tables)
 
 
 @pytest.fixture

@@ -44,9 +44,8 @@ def test_commits_are_synced_and_checkpoints_hold_the_write_lock(path, monkeypatc
         assert os.stat(f"{path}-wal").st_size < 2 * 2**20
     checkpoints = [n for n, statement in enumerate(statements) if "wal_checkpoint" in statement]
     assert checkpoints and all(statements[n - 1] == "BEGIN IMMEDIATE" for n in checkpoints)
-    assert {"PRAGMA synchronous = FULL;", "PRAGMA wal_autocheckpoint = 0;"} <= set(
-        map(str.strip, statements)
-    )
+    settings = ("synchronous = FULL", "fullfsync = ON", "wal_autocheckpoint = 0")
+    assert {f"PRAGMA {setting};" for setting in settings} <= set(map(str.strip, statements))
     assert sql(path, "PRAGMA journal_mode") == [("wal",)]
 
 

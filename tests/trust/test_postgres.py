@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,7 @@ import turnlog
 from tests.conftest import needs
 from tests.provider import says
 from tests.talk import small_talk, sql, texts
+from tests.trust.test_erasure import Copies
 
 
 @pytest.fixture
@@ -109,3 +111,63 @@ def test_a_url_that_cannot_be_read_does_not_show_its_password():
     with pytest.raises(turnlog.InvalidInput) as raised:
         turnlog.open("postgresql://ann:hunter%zz2@127.0.0.1/db")
     assert "hunter" not in str(raised.value)
+
+
+@pytest.fixture
+def pooler(postgres_url):
+    """The test's schema through PgBouncer, in transaction mode and with its default settings."""
+    from psycopg.conninfo import conninfo_to_dict
+
+    program, server = needs("TURNLOG_TEST_PGBOUNCER", "PgBouncer"), postgres_url.rpartition("?")
+    target = " ".join(f"{name}={value}" for name, value in conninfo_to_dict(server[0]).items())
+    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as free:
+        os.chmod(folder, 0o755)
+        port = free.getsockname()[1]
+        free.close()
+        Path(folder, "pgbouncer.ini").write_text(
+            f"[databases]\npooled = {target}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+            "default_pool_size = 8\nserver_round_robin = 1\nlog_connections = 0\n"
+            "log_disconnections = 0\n"
+        )
+        as_user = {"user": "postgres"} if os.geteuid() == 0 else {}
+        command = [program, f"{folder}/pgbouncer.ini"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **as_user) as process:
+            assert any("process up" in line for line in process.stderr)
+            yield f"postgresql://postgres@127.0.0.1:{port}/pooled?{server[2]}"
+            process.terminate()
+
+
+def test_everything_works_through_pgbouncer_in_transaction_mode(pooler, postgres_url, provider):
+    together = threading.Barrier(4)
+
+    def work(n):
+        together.wait()
+        with turnlog.open(pooler, model=provider.model()) as log:
+            chat = log.conversation(f"c{n}")
+            for _ in range(8):  # past the count at which psycopg would prepare a statement
+                chat.ask("The garden?")
+                assert log.sessions() and log.search("garden")
+            chat.fork().add("user", "Forked")
+            log.purge(chat.id, message=chat.history()[0].seq)
+            return len(log.query(Copies(), "SELECT * FROM copies"))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, range(4)))
+    with turnlog.open(pooler) as pooled, turnlog.open(postgres_url) as direct:
+        assert pooled.verify().ok and len(direct.sessions()) == 8
+    assert sql(postgres_url, "SELECT * FROM pg_tables WHERE schemaname = 'public'") == []
+    idle = "JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND state = 'idle'"
+    assert sql(postgres_url, f"SELECT * FROM pg_locks {idle}") == []
+
+
+def test_appends_and_vacuum_do_not_wait_for_each_other(opened, postgres_url):
+    import psycopg
+
+    chat = opened(postgres_url).conversation("a")
+    chat.add("user", "First")
+    server, _, schema = postgres_url.rpartition("schema=")
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(server[:-1]) as vacuum:
+        # The lock that VACUUM holds. Autovacuum is cancelled by whoever waits for it.
+        vacuum.execute(f"LOCK TABLE {schema}.events IN SHARE UPDATE EXCLUSIVE MODE")
+        assert pool.submit(chat.add, "user", "Second").result(30).seq == 3

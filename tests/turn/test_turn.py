@@ -267,4 +267,8 @@ def test_usage_is_summed_by_model_and_user(opened, store, provider):
     )
     assert [(row.model, row.output) for row in log.usage(["day", "model"])] == [("openai:test", 12)]
     log.find("b").delete()
-    assert [row.output for row in log.usage([])] == [5]
+    assert [(row.user, row.output) for row in log.usage(["user"])] == [("ann", 5), ("bob", 7)]
+    log.purge(user="bob")
+    for _ in ("as it was kept up", "and rebuilt"):
+        assert {(row.user, row.output) for row in log.usage(["user"])} == {("ann", 5), (None, 7)}
+        log.rebuild()

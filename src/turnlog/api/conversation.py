@@ -163,7 +163,7 @@ class Conversation(ConversationRecord):
 
     def interrupt(self) -> bool:
         """Stop the running turn, in whichever process it runs. Returns whether there was one."""
-        stopped = self._wiring.journal.write(self._handle, lease.interrupt_if_open)
+        stopped = self._handle.interrupt()
         self._wiring.runtime.watch.poke()
         return stopped
 
@@ -231,12 +231,7 @@ class Conversation(ConversationRecord):
     def delete(self) -> None:
         """Hide it from every view, for good. `Log.purge` erases its text."""
 
-        def delete(draft: Draft) -> None:
-            self._handle.begin(draft, None)
-            if not draft.state.deleted:
-                draft.record(e.ConversationDeleted(**draft.stamp()))
-
-        self._wiring.journal.write(self._handle, delete)
+        self._handle.delete()
         self._wiring.runtime.watch.poke()
 
     def fork(self, seq: int | None = None, *, id: str | None = None) -> Conversation:

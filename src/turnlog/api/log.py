@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
@@ -13,21 +14,23 @@ from turnlog.api.twins import twin
 from turnlog.api.wiring import Wiring, open_store
 from turnlog.engine.errors import Conflict
 from turnlog.engine.handle import Given, Handle
-from turnlog.engine.limits import clean_object, clean_text
+from turnlog.engine.limits import as_path, clean_name, clean_object, clean_text
 from turnlog.engine.policy import Policy, check_policy
 from turnlog.engine.tokens import Counter, estimate
 from turnlog.engine.turn.steps import Steps
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from turnlog.api.operations import Upkeep
     from turnlog.api.replay import Replayed
     from turnlog.api.transfer import Imported
     from turnlog.engine.compaction import Summarizer
-    from turnlog.engine.log.erasure import Purged
     from turnlog.engine.log.verify import Report
+    from turnlog.engine.purge.run import Purged
     from turnlog.projections.context.cut import Strategy
     from turnlog.projections.context.recall import Ranker
-    from turnlog.projections.search import Hit
+    from turnlog.projections.search import Hits
     from turnlog.projections.sessions import Session
     from turnlog.projections.usage import UsageRow
     from turnlog.projections.views import Progress, View
@@ -55,7 +58,12 @@ def open(
     steps = with_options(_NO_STEPS, options)
     check_policy(policy)
     parts = (count_tokens, summarizer, strategy, ranker, summarize_ahead_after)
-    return Log(Wiring(open_store(store, create), policy, steps, *parts))
+    wiring = Wiring(open_store(store, create), policy, steps, *parts)
+    if wiring.store.upgraded:
+        from turnlog.api.purging import finish_upgrade
+
+        finish_upgrade(wiring)
+    return Log(wiring)
 
 
 class Log:
@@ -154,11 +162,16 @@ class Log:
         session = active(self._wiring.views, user)
         return self.find(session.id, user=user) if session else None
 
-    def search(self, query: str, limit: int | None = 20, *, user: str | None = None) -> list[Hit]:
-        """Messages that have every word of the query, best first. The query is only text."""
+    def search(
+        self, query: str, limit: int | None = 20, *, user: str | None = None, all: bool = False
+    ) -> Hits:
+        """Messages that have every word of the query, best first. The query is only text.
+
+        With `all`, also what no history shows, marked `hidden`. Without, `left_out` counts that.
+        """
         from turnlog.projections.search import search
 
-        return search(self._wiring.views, query, user, None, limit)
+        return search(self._wiring.views, query, user, None, limit, all)
 
     def usage(
         self, by: Sequence[str] = ("day", "model"), *, user: str | None = None
@@ -168,8 +181,8 @@ class Log:
         return usage(self._wiring.views, by, user)
 
     def query(self, view: View, sql: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
-        """Bring a view up to date, then run SQL, with `?` for each parameter."""
-        return self._wiring.views.read(view, lambda db: db.query(sql, parameters))
+        """Bring a view up to date, then run SQL that only reads, with `?` for each parameter."""
+        return self._wiring.views.query(view, clean_text(sql, "the query"), parameters)
 
     def catch_up(self, view: View | None = None, progress: Progress | None = None) -> None:
         """Bring a view, or the built-in ones, up to date. Raises `ProjectionFailed`."""
@@ -222,20 +235,21 @@ class Log:
         """
         from turnlog.api.transfer import import_file
 
-        return import_file(self._wiring, os.fspath(file), user, progress)
+        return import_file(self._wiring, as_path(file, "the file"), user, progress)
 
     def export(
         self,
         out: BinaryIO,
         id: str | None = None,
         *,
+        user: str | None = None,
         format: str = "openai",
         progress: Progress | None = None,
     ) -> None:
-        """Write one conversation, or all, as `openai` JSONL, `markdown` or raw `events`."""
+        """Write one conversation, a user's, or all, as `openai` JSONL, `markdown` or `events`."""
         from turnlog.api.transfer import export
 
-        export(self._wiring, out, id, format, progress)
+        export(self._wiring, out, id, user, format, progress)
 
     def verify(self, head: str | None = None, progress: Progress | None = None) -> Report:
         """Check every chain and request and, given a `head` kept earlier, the log up to it."""
@@ -244,24 +258,43 @@ class Log:
         return verify(self._wiring.store, head, progress)
 
     def upkeep(self) -> Upkeep:
-        """End the conversations that have expired, and summarise those that are idle."""
+        """End expired conversations, summarise idle ones, and finish any unfinished purge."""
         from turnlog.api.operations import upkeep
 
         return upkeep(self._wiring)
 
     def purge(
-        self, id: str | None = None, *, message: int | None = None, user: str | None = None
+        self,
+        id: str | None = None,
+        *,
+        message: int | None = None,
+        user: str | None = None,
+        matching: str | None = None,
+        older_than: timedelta | str | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
     ) -> Purged:
-        """Erase for good a conversation, one `message` of it, or all of a `user`'s."""
-        from turnlog.api.operations import purge
+        """Erase for good a conversation, one `message` of it, all of a `user`'s, whatever holds a
+        text, or the conversations `older_than` an age such as "90d". A `dry_run` only reports."""
+        from turnlog.api.purging import choose, purge
 
-        return purge(self._wiring, id, message, user)
+        chosen = choose(self._wiring, id, message, user, matching, older_than, progress)
+        return purge(self._wiring, chosen, id, dry_run, progress)
+
+    def revoke(self, subject: str) -> None:
+        """Note, for every server on this store, that a subject's tokens so far are void."""
+        self._wiring.store.revoke([(clean_name(subject, "the subject"), time.time_ns())])
+
+    def revoked_at(self, subject: str) -> int:
+        """When that was last done, in Unix nanoseconds, or 0."""
+        found = self._wiring.store.revocations(clean_name(subject, "the subject"))
+        return found[0][1] if found else 0
 
     def backup(self, target: str | os.PathLike[str], progress: Progress | None = None) -> None:
         """Copy the store as it stands, while others write, to a new file or `postgresql://` URL."""
         from turnlog.api.operations import copy_store
 
-        copy_store(self._wiring, os.fspath(target), progress)
+        copy_store(self._wiring, as_path(target, "the target"), progress)
 
     aclose = twin(close)
     aconversation = twin(conversation)
@@ -280,4 +313,6 @@ class Log:
     averify = twin(verify)
     aupkeep = twin(upkeep)
     apurge = twin(purge)
+    arevoke = twin(revoke)
+    arevoked_at = twin(revoked_at)
     abackup = twin(backup)

@@ -1,28 +1,25 @@
-"""Looking after a store: upkeep, erasure and copies."""
+"""Looking after a store: upkeep and copies."""
 
 from __future__ import annotations
 
 import os
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 
+from turnlog.api.purging import finish_purges
 from turnlog.api.wiring import Wiring, open_store
 from turnlog.engine import compaction
 from turnlog.engine import upkeep as decide
-from turnlog.engine.errors import Conflict, ConversationClosed, InvalidInput, NotFound
-from turnlog.engine.handle import Given, Handle, split_id
-from turnlog.engine.limits import clean_name, whole_number
-from turnlog.engine.log import erasure
+from turnlog.engine.errors import Conflict, ConversationClosed, InvalidInput
+from turnlog.engine.handle import Given, Handle
 from turnlog.engine.log.head import Draft
-from turnlog.engine.log.store import Batch, scan
+from turnlog.engine.log.store import Batch, scan_pages
 from turnlog.engine.prepare import Effort
 from turnlog.projections.sessions import open_streams
 from turnlog.projections.views import Progress
-
-_EVENTS_PER_COMMIT = 5_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +42,7 @@ def upkeep(wiring: Wiring) -> Upkeep:
                 done.expired.extend([handle.name] if handle.write(decide.expire) else [])
             elif decide.idle_summary_through(draft) and _summarize_idle(wiring, handle, draft):
                 done.summarized.append(handle.name)
+    finish_purges(wiring)
     return done
 
 
@@ -63,46 +61,12 @@ def _summarize_idle(wiring: Wiring, handle: Handle, draft: Draft) -> bool:
     return handle.write(extract)
 
 
-def purge(wiring: Wiring, id: str | None, message: int | None, user: str | None) -> erasure.Purged:
-    if (id is None) == (user is None) or (id is None and message is not None):
-        raise InvalidInput("name what to purge: a conversation, one message of it, or a user")
-
-    def choose() -> erasure.Chosen:
-        if id is None:
-            return erasure.of_user(wiring.journal, clean_name(user or "", "the user"))
-        if message is None:
-            return _streams_named(wiring, id), {}
-        head = Handle.find(wiring.journal, id, None, deleted=True).head()
-        return set(), erasure.wordings(head, whole_number(message, "the message"))
-
-    purged, touched = erasure.purge(wiring.journal, choose)
-    wiring.runtime.watch.poke()
-    built_in = wiring.built_in_views()
-    for view in built_in:
-        with wiring.store.reading() as db:
-            exists = wiring.store.view_position(db, view) is not None
-        if exists:
-            wiring.views.read(view, lambda db: None)
-    wiring.store.forget_in_views(touched, [view.name for view in built_in])
-    wiring.store.scrub()
-    return purged
-
-
-def _streams_named(wiring: Wiring, id: str) -> set[str]:
-    """`NAME~N` is one generation. The bare name is all of them, since the name itself must go."""
-    name, generation = split_id(id)
-    newest = wiring.store.find_name(name, generation)
-    if newest is None:
-        raise NotFound(f"there is no conversation {id!r}")
-    earlier = [] if generation else [wiring.store.find_name(name, n) for n in range(1, newest[0])]
-    return {found[1] for found in (newest, *earlier) if found}
-
-
 def copy_store(wiring: Wiring, target: str, progress: Progress | None) -> None:
     """Events never change, so the log up to one position is a consistent copy."""
     is_file = "://" not in target
-    if is_file and os.path.lexists(target):
-        raise InvalidInput(f"{target} exists already; a backup needs a new file")
+    # A WAL that is left from another file of that name would be applied to ours.
+    for taken in filter(os.path.lexists, (target, f"{target}-wal") if is_file else ()):
+        raise InvalidInput(f"{taken} exists already; a backup needs a new file")
     partial = f"{target}.{os.urandom(4).hex()}.partial" if is_file else target
     with ExitStack() as cleanup:
         if is_file:
@@ -114,14 +78,24 @@ def copy_store(wiring: Wiring, target: str, progress: Progress | None) -> None:
                 raise InvalidInput(f"the {copy.store.path} holds a log already")
             _copy_events(wiring, copy, progress)
             copy.rebuild_lookups()
+            copy.store.revoke(wiring.store.revocations())
         if is_file:
-            os.replace(partial, target)
+            _move_durably(partial, target)
+
+
+def _move_durably(file: str, target: str) -> None:
+    os.replace(file, target)
+    if os.name == "posix":
+        folder = os.open(os.path.dirname(os.path.abspath(target)), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _copy_events(source: Wiring, copy: Wiring, progress: Progress | None) -> None:
     total = source.store.position()
-    rows = scan(source.store, through=total)
-    while some := list(islice(rows, _EVENTS_PER_COMMIT)):
+    for some in scan_pages(source.store, through=total):
         runs = groupby(some, attrgetter("stream"))
         if not copy.store.append_all([Batch(s, [row.row for row in run]) for s, run in runs]):
             raise Conflict("someone else is writing to the copy")

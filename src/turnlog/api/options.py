@@ -73,6 +73,12 @@ def _check_kinds(options: Mapping[str, Any]) -> None:
             wanted, fits = "a number", isinstance(value, int | float)
         elif name == "tools":
             wanted, fits = "a list", isinstance(value, list | tuple)
+        elif name == "model":
+            wanted = "a name such as openai:NAME, or what `find_model` returns"
+            fits = value is None or isinstance(value, str) or hasattr(value, "render")
+        elif name == "handlers":
+            wanted = "a mapping from intents to functions"
+            fits = isinstance(value, Mapping) and all(map(callable, value.values()))
         elif name == "schema":
             wanted, fits = "a pydantic model", value is None or hasattr(value, "model_json_schema")
         else:

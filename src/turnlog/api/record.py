@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from turnlog.api.twins import twin
 from turnlog.api.wiring import Wiring
-from turnlog.engine.errors import InvalidInput, NotFound
+from turnlog.engine.errors import DamagedEvent, InvalidInput, NotFound
 from turnlog.engine.events import Event, HistorySummarized, MessageAdded, RequestRecorded
 from turnlog.engine.handle import Handle, conversation_id
 from turnlog.engine.limits import clean_object, whole_number, whole_numbers
@@ -24,7 +24,7 @@ from turnlog.projections import history as display
 
 if TYPE_CHECKING:
     from turnlog.projections.audit import Audit
-    from turnlog.projections.search import Hit
+    from turnlog.projections.search import Hits
 
 T = TypeVar("T")
 Quote = int | Sequence[int] | None
@@ -56,7 +56,7 @@ class ConversationRecord:
     @property
     def id(self) -> str:
         """Its name or, once a newer conversation has taken that, `NAME~GENERATION`."""
-        return conversation_id(self._wiring.journal, self._handle.name, self._handle.generation)
+        return conversation_id(self._wiring.store, self._handle.name, self._handle.generation)
 
     @property
     def seq(self) -> int:
@@ -89,6 +89,11 @@ class ConversationRecord:
         return self._head().state.ended
 
     @property
+    def damage(self) -> DamagedEvent | None:
+        """Where it is known to stop. What comes before can be read, exported and forked."""
+        return self._head().damage
+
+    @property
     def message_count(self) -> int:
         return self._head().state.messages
 
@@ -114,11 +119,18 @@ class ConversationRecord:
         first ones after it.
         """
         whole_numbers(limit=limit, before=before, after=after)
-        return display.history(self._head(at), now() if at is None else None, limit, before, after)
+        head = self._head(at)
+        return display.history(head, self._clock(head, at), limit, before, after)
 
     def messages(self, *, at: int | None = None) -> Iterator[MessageAdded]:
         """The whole history, lazily, in constant memory."""
-        return display.all_messages(self._head(at), now() if at is None else None)
+        head = self._head(at)
+        return display.all_messages(head, self._clock(head, at))
+
+    def _clock(self, head: Head, at: int | None) -> int | None:
+        """The time by which to tell a dead turn, or None where its turn is known to be alive."""
+        is_ours = (head.lineage.stream, head.state.turn) in self._wiring.journal.running_turns
+        return None if is_ours or at is not None else now()
 
     def events(self, after: int = 0, *, of: Sequence[type[Event]] = ()) -> Iterator[Event]:
         """The raw record, lazily, with what a fork inherits."""
@@ -182,10 +194,10 @@ class ConversationRecord:
         whole_numbers(n=n, reply=reply)
         return audit(self._head(), n) if reply is None else audit_reply(self._head(), reply)
 
-    def search(self, query: str, limit: int | None = 20) -> list[Hit]:
+    def search(self, query: str, limit: int | None = 20, *, all: bool = False) -> Hits:
         from turnlog.projections.search import search
 
-        return search(self._wiring.views, query, None, self._head(), limit)
+        return search(self._wiring.views, query, None, self._head(), limit, all)
 
     ahistory = twin(history)
     afold = twin(fold)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from urllib.parse import quote
 
 from turnlog.adapters.gateway.answer import Answer
 from turnlog.adapters.gateway.call import Call, parse_call
 from turnlog.adapters.gateway.mirroring import Mirror
-from turnlog.adapters.gateway.replies import Lead, find_lead
+from turnlog.adapters.gateway.replies import Lead, find_lead, own_space
 from turnlog.adapters.models.openai import OpenAIFormat, OpenAIModel
 from turnlog.api.log import Log
 from turnlog.api.wiring import Wiring
@@ -112,19 +112,20 @@ class Relay:
         """
         wiring, model = self._wiring, self.model
         call = parse_call(body, model.model or "")
-        if user is not None:
+        own = None if user is None else own_space(user)
+        if own:
             if wiring.steps.moderator:
                 raise NotOwner("the gateway does not moderate, so it takes no user's token here")
-            # In a space of their own, where they can neither probe for an id nor take one first.
-            own = f"@{quote(user, safe='')}/"
             id = id and own + id.removeprefix(own)
         if (user := user or call.user) is not None:
             user = clean_name(user, "the user")
         recording = partial(_Recording, wiring, model, call, user, self._use_policy)
-        if id is None and (lead := find_lead(wiring.views, user, call.gists)):
+        if id is None and (lead := find_lead(wiring.views, (user, bool(own)), call.gists)):
             with suppress(_Stranger, ConversationClosed):
                 found = Handle.of(wiring.journal, wiring.journal.head(lead.stream))
                 return recording(found, lead).run()
+        if id is None and own:
+            id = own + os.urandom(6).hex()
         return recording(Handle.open(wiring.journal, id, user), None).run()
 
 

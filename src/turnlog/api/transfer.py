@@ -8,6 +8,7 @@ from itertools import chain
 from typing import BinaryIO
 
 from turnlog.adapters.formats import events, markdown, openai_lines
+from turnlog.adapters.formats.exported import Exported
 from turnlog.adapters.formats.recognize import LONG_LISTS, transcripts
 from turnlog.adapters.formats.records import Record, Records
 from turnlog.adapters.formats.transcript import Findings
@@ -17,13 +18,13 @@ from turnlog.api.importing.transcripts import Importer
 from turnlog.api.wiring import Wiring
 from turnlog.engine import events as e
 from turnlog.engine.errors import Conflict, DamagedEvent, InvalidInput
-from turnlog.engine.handle import Handle, conversation_id
+from turnlog.engine.handle import Handle
 from turnlog.engine.limits import clean_name
 from turnlog.engine.log.codec import Row
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.lineage import Lineage
 from turnlog.engine.log.store import Store, scan
-from turnlog.projections.history import title
+from turnlog.engine.purge.choice import WHOLE, OfUser, Target
 from turnlog.projections.views import Progress
 
 __all__ = ["Imported", "export", "import_file"]
@@ -72,36 +73,52 @@ def _import_records(
 
 
 def export(
-    wiring: Wiring, out: BinaryIO, id: str | None, format: str, progress: Progress | None
+    wiring: Wiring,
+    out: BinaryIO,
+    id: str | None,
+    user: str | None,
+    format: str,
+    progress: Progress | None,
 ) -> None:
-    """A damaged conversation does not stop the others: `DamagedEvent` is raised after them."""
+    """Of a damaged conversation it writes the good part, and raises `DamagedEvent` at the end."""
     if format not in (*_WRITERS, events.NAME):
         raise InvalidInput(f"the format must be openai, markdown or events, not {format!r:.40}")
     store, is_raw, progress = wiring.store, format == events.NAME, progress or _unwatched
-    head = None if id is None else Handle.find(wiring.journal, id, None, deleted=is_raw).head()
-    if is_raw:
-        rows = _rows_of(head) if head else _rows_of_log(store, progress)
-        out.writelines(events.write(_unless_purged_meanwhile(store, rows)))
+    user = None if user is None else clean_name(user, "the user")
+    shares: Iterable[tuple[str, Target]]
+    if id is not None:
+        shares = [(Handle.find(wiring.journal, id, user, is_raw).head().lineage.stream, WHOLE)]
+    elif user is not None:
+        theirs = OfUser(store, user)
+        theirs.catch_up(progress)
+        shares = theirs.pending.items()
     else:
-        streams = [head.lineage.stream] if head else _streams(store, progress)
-        _write_conversations(wiring, out, streams, format)
+        shares = ((stream, WHOLE) for stream in _streams(store, progress))
+    if not is_raw:
+        _write_conversations(wiring, out, shares, format)
+    elif id is None and user is None:
+        out.writelines(events.write(_unless_purged_meanwhile(store, _rows_of_log(store, progress))))
+    else:
+        heads = (wiring.journal.peek(stream) for stream, share in shares if share.whole)
+        out.writelines(events.write(_unless_purged_meanwhile(store, _rows_of(heads))))
 
 
 def _write_conversations(
-    wiring: Wiring, out: BinaryIO, streams: Iterable[str], format: str
+    wiring: Wiring, out: BinaryIO, shares: Iterable[tuple[str, Target]], format: str
 ) -> None:
-    first_damage = None
-    for stream in streams:
+    damages: list[DamagedEvent] = []
+    for stream, share in shares:
+        head = wiring.journal.peek(stream)
+        if head.state.deleted:
+            continue
         try:
-            head = wiring.journal.peek(stream)
-            if not head.state.deleted:
-                id = conversation_id(wiring.journal, head.started.name, head.started.generation)
-                out.writelines(_WRITERS[format](head, id, title(head)))
+            exported = Exported.of(head, None if share.whole else share.seqs, damages.append)
         except DamagedEvent as damage:
-            first_damage = first_damage or damage
-            out.write(b"\n")
-    if first_damage:
-        raise first_damage
+            damages.append(damage)
+        else:
+            out.writelines(_WRITERS[format](exported))
+    if damages:
+        raise damages[0]
 
 
 def _streams(store: Store, progress: Progress) -> Iterator[str]:
@@ -119,16 +136,20 @@ def _rows_of_log(store: Store, progress: Progress) -> Iterator[tuple[str, Row]]:
         yield row.stream, row.row
 
 
-def _rows_of(head: Head) -> Iterator[tuple[str, Row]]:
+def _rows_of(heads: Iterable[Head]) -> Iterator[tuple[str, Row]]:
     """With what a fork inherits. A parent goes on to its delete or purge, or the one would be
     undone and the other would leave erased events with no warrant."""
-    store = head.lineage.store
-    for stream, _, through in head.lineage.segments:
-        if stream == head.lineage.stream:
-            through = head.state.seq
-        elif ending := store.read(stream, through, limit=1, types=_ENDINGS, backwards=True):
-            through = ending[0][0]
-        yield from ((stream, row) for row in Lineage(store, stream, None).rows(0, through))
+    written: dict[str, int] = {}
+    for head in heads:
+        store = head.lineage.store
+        for stream, _, through in head.lineage.segments:
+            if stream == head.lineage.stream:
+                through = head.state.seq
+            elif ending := store.read(stream, through, limit=1, types=_ENDINGS, backwards=True):
+                through = ending[0][0]
+            for row in Lineage(store, stream, None).rows(written.get(stream, 0), through):
+                written[stream] = row[0]
+                yield stream, row
 
 
 def _unless_purged_meanwhile(

@@ -13,11 +13,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from turnlog.adapters.models import find_model
+from turnlog.adapters.stores.scratch import scratch_path
+from turnlog.api.background import BackgroundLoop
 from turnlog.engine.errors import DamagedEvent, StoreError, TurnlogError
 from turnlog.engine.handle import Handle
+from turnlog.engine.limits import as_path
 from turnlog.engine.log.journal import Journal
+from turnlog.engine.processes import ForkSafe
 from turnlog.engine.request.context import Context, Needs
-from turnlog.engine.turn.lease import interrupt_if_open
 from turnlog.engine.turn.runtime import Runtime
 from turnlog.engine.turn.watch import Watch
 from turnlog.projections.context.builder import ContextBuilder
@@ -44,7 +47,7 @@ _SHARE_AHEAD = 0.05
 
 
 def open_store(where: str | os.PathLike[str], create: bool = True) -> SqlStore:
-    where = os.fspath(where)
+    where = as_path(where, "the store")
     if where.startswith(("postgresql://", "postgres://")):
         try:
             from turnlog.adapters.stores.postgres import PostgresStore
@@ -58,7 +61,7 @@ def open_store(where: str | os.PathLike[str], create: bool = True) -> SqlStore:
     return SqliteStore(where, create)
 
 
-class Wiring:
+class Wiring(ForkSafe):
     def __init__(
         self,
         store: SqlStore,
@@ -81,10 +84,14 @@ class Wiring:
             None if summarize_ahead_after is None else time.monotonic() + summarize_ahead_after
         )
         self._to_close = ExitStack()
-        self._portal: BlockingPortal | None = None
-        self._lock = threading.Lock()
+        self._loop = BackgroundLoop()
+        self.follow_forks()
         if store.lookups_missing:
             self.rebuild_lookups()
+
+    def after_fork_in_child(self) -> None:
+        self.runtime.summarizing_ahead.clear()
+        vars(self).pop("views", None)  # they may be in a scratch store, which the parent removes
 
     @cached_property
     def views(self) -> Views:
@@ -92,11 +99,8 @@ class Wiring:
 
     def scratch_store(self, closing: ExitStack | None = None) -> SqlStore:
         """A private store that lasts until this one, or `closing`, closes."""
-        from tempfile import TemporaryDirectory
-
         closing = closing or self._to_close
-        folder = closing.enter_context(TemporaryDirectory(prefix="turnlog-"))
-        store = open_store(os.path.join(folder, "scratch.db"))
+        store = open_store(closing.enter_context(scratch_path()))
         closing.callback(store.close)
         return store
 
@@ -115,15 +119,9 @@ class Wiring:
 
     @property
     def portal(self) -> BlockingPortal:
-        """An event loop of our own, for blocking calls: it works where another is running too."""
-        self.store.require_same_process()
-        with self._lock:
-            if self._portal is None:
-                from anyio.from_thread import start_blocking_portal
-
-                self._portal = self._to_close.enter_context(start_blocking_portal())
-                atexit.register(self.close)  # left to the collector, it would wait on a dead thread
-            return self._portal
+        if not self._loop.is_running:
+            atexit.register(self.close)  # so that running turns save their text
+        return self._loop.portal
 
     def wait_for(self, work: Callable[..., Awaitable[T]], *args: Any) -> T:
         return self.portal.call(work, *args)
@@ -138,7 +136,7 @@ class Wiring:
     def stop_turn(self, handle: Handle) -> None:
         """Interrupt any running turn, and give it a moment to save its text."""
         deadline = time.monotonic() + _SECONDS_TO_STOP
-        while self.journal.write(handle, interrupt_if_open) and time.monotonic() < deadline:
+        while handle.interrupt() and time.monotonic() < deadline:
             self.runtime.watch.poke()
             time.sleep(0.01)
 
@@ -182,17 +180,14 @@ class Wiring:
                 ahead.discard(stream)
 
     def close(self) -> None:
-        if os.getpid() != self.store.process:
-            return  # its threads and connections are the parent's
         self._ahead_from = None
         self.runtime.watch.stop_all(_SECONDS_TO_STOP)
-        if portal := self._portal:
+        atexit.unregister(self.close)
+        if self._loop.is_running:
             from turnlog.adapters.models.endpoint import close_connections
 
-            atexit.unregister(self.close)
-            self._portal = None
-            portal.call(close_connections)
-            portal.call(portal.stop, True)
+            self._loop.portal.call(close_connections)
+            self._loop.stop()
         self._to_close.close()
         self.runtime.watch.close()
         self.journal.close()

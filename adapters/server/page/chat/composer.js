@@ -38,14 +38,15 @@ export class Composer {
   }
 
   /** Turns to a conversation, or with no `id` to a new one, and to its draft. */
-  open(id, { ended = false } = {}) {
+  open(id, { ended = false, stops_at: damaged = null } = {}) {
     const name = `draft:${id ?? ""}`;
     if (name !== this.#draft.name) {
       this.#draft = { name };
       this.#text.value = drafts.get(name) ?? "";
       this.cancelQuote();
     }
-    if (ended) fill(this.element, closed(words.ended, words.endedHelp));
+    if (damaged) fill(this.element, closed(words.stopsAt(damaged), words.stopsAtHelp));
+    else if (ended) fill(this.element, closed(words.ended, words.endedHelp));
     else if (!this.me.has_model) fill(this.element, noModel(this.me));
     else if (!this.canWrite) fill(this.element, this.#form, hint(this.me.model));
     this.#changed();

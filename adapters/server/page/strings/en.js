@@ -100,6 +100,8 @@ export default {
   noModelHelp:
     "To chat, set TURNLOG_MODEL and your provider's key, or start the server with a model:",
   noModelHelpForUser: "Ask whoever runs this server to set one.",
+  stopsAt: (seq) => `This conversation is damaged at event ${seq}.`,
+  stopsAtHelp: "What came before is shown. Start a new one to go on.",
   ended: "This conversation has ended.",
   endedHelp: "It stays readable. Start a new one to go on.",
   quote: "Quote",

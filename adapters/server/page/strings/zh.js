@@ -96,6 +96,8 @@ export default {
   noModel: "尚未设置模型，只能查看，不能发送。",
   noModelHelp: "要开始对话，请设置 TURNLOG_MODEL 和服务商的密钥，或在启动服务器时指定模型：",
   noModelHelpForUser: "请联系服务器的管理员设置模型。",
+  stopsAt: (seq) => `这个对话在第 ${seq} 个事件处损坏。`,
+  stopsAtHelp: "此前的内容仍可查看。如需继续，请新建对话。",
   ended: "这个对话已结束。",
   endedHelp: "内容仍可查看。如需继续，请新建对话。",
   quote: "引用",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import groupby
 from operator import itemgetter
 
@@ -15,8 +15,8 @@ from turnlog.engine import events as e
 from turnlog.engine.errors import Conflict, DamagedEvent, InvalidInput
 from turnlog.engine.limits import clean_name
 from turnlog.engine.log.codec import Row, stored_hash
-from turnlog.engine.log.head import Head, add_lookups, read_start
-from turnlog.engine.log.lineage import Lineage
+from turnlog.engine.log.head import Head, add_lookups
+from turnlog.engine.log.lineage import Lineage, read_start
 from turnlog.engine.log.store import Batch, Store, scan
 from turnlog.engine.log.verify import verify
 from turnlog.projections.views import Progress
@@ -91,6 +91,14 @@ def _label(store: Store, stream: str) -> str:
         return stream
 
 
+def _identity(store: Store, stream: str) -> e.ConversationStarted:
+    """Its start, with the id and user that it has now, which are empty after a purge."""
+    with suppress(DamagedEvent):
+        started = read_start(store, stream)
+        return started if started.name else Head.load(store, stream).started
+    return e.ConversationStarted(seq=store.read(stream, limit=1)[0][0], at=0)
+
+
 def _last_seq(store: Store, stream: str) -> int:
     return next((seq for seq, _, _ in store.read(stream, limit=1, backwards=True)), 0)
 
@@ -104,9 +112,9 @@ class _Landing:
 
     def admit(self, stream: str, user: str | None) -> None:
         """Raises `InvalidInput` unless the stream is new, or continues what the target has."""
-        started = read_start(self._scratch, stream)
+        started = _identity(self._scratch, stream)
         held, offered = _last_seq(self._target, stream), _last_seq(self._scratch, stream)
-        if user is not None and not started.erased and started.user != user:
+        if user is not None and started.name and started.user != user:
             raise InvalidInput(f"it does not belong to {user!r}, and its events cannot be changed")
         for parent, _ in started.ancestry if offered > held else ():
             if parent not in self._held or parent in self._purged_here:
@@ -115,7 +123,7 @@ class _Landing:
                 )
         if held:
             self._check_continues(stream, held, offered)
-        elif not started.erased:
+        elif started.name:
             self._check_name(started)
         self._held[stream] = held
         self._result.new += not held
@@ -176,10 +184,12 @@ class _Landing:
         held = self._held[stream]
         if last[0] <= held:
             return
+        decided_on = None
         if stream not in heads:
             heads[stream] = self._head(stream, held)
+            decided_on = heads[stream].link if held else None
         if not batches or batches[-1].stream != stream:
-            batches.append(Batch(stream))
+            batches.append(Batch(stream, [], decided_on))
         head, batch = heads[stream], batches[-1]
         between = Lineage(self._scratch, stream, None).rows(head.state.seq, last[0] - 1)
         for row in (*between, last):
@@ -192,4 +202,4 @@ class _Landing:
     def _head(self, stream: str, held: int) -> Head:
         if held:
             return Head.load(self._target, stream)
-        return Head.load(self._scratch, stream, read_start(self._scratch, stream).seq - 1)
+        return Head.load(self._scratch, stream, _identity(self._scratch, stream).seq - 1)

@@ -1,35 +1,52 @@
 """Finding the stored conversation, if any, that a transcript is another telling of.
 
-A conversation with no id is named by a digest of its messages. A longer telling of it is then found
-under the digest of one of its own beginnings. A name alone is never trusted: the owner and the
-origin must agree too and, where ids are not unique, the messages.
+A conversation with no id gets a random one, and a fingerprint: a digest of its messages. A longer
+telling of it is then found under the digest of one of its own beginnings. A purge takes the
+fingerprint, and that conversation is found by the first message that it has left.
+
+No id or fingerprint alone is trusted: the owner and the origin must agree too and, where ids are
+not unique, the messages.
 """
 
 from __future__ import annotations
 
+import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from itertools import chain, count
 
 from turnlog.adapters.formats import anthropic, openai
-from turnlog.adapters.formats.openai_lines import exported_messages
+from turnlog.adapters.formats.openai_lines import unerased
 from turnlog.adapters.formats.transcript import Listed, Tree, spelled_out
+from turnlog.engine.errors import DamagedEvent
 from turnlog.engine.events import MessageAdded, PromptChanged
 from turnlog.engine.handle import split_id
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.journal import Journal
+from turnlog.engine.log.visible import visible_messages
+from turnlog.engine.parts import Content
 
 _DIGITS = 12
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    """A free name, or a stored conversation that has the first `held` of a list's messages."""
+    """A stored conversation that has the first `held` of a list's messages, or a free place.
 
-    name: str
+    `key` is an id or, if `is_fingerprint`, a fingerprint.
+    """
+
+    key: str
     head: Head | None = None
     held: int = 0
+    is_fingerprint: bool = False
+
+    def new_name(self) -> str:
+        return f"import-{os.urandom(8).hex()}" if self.is_fingerprint else self.key
 
 
 class Matcher:
@@ -49,12 +66,21 @@ class Matcher:
         for name in chain([id], (_copy(spare, n) for n in count(1))):
             if name in self._claimed:
                 commit()
-            if not self._store.find_name(name):
-                return self._claim(Found(name))
-            head = self._head(name, 1)
-            if head and (head.started.source, head.started.user) == (tree.source, tree.user):
-                return self._claim(Found(name, head))
+            if not self._streams(name):
+                purged = None if tree.id else self._purged_telling_of(tree)
+                return self._claim(Found(name, purged, is_fingerprint=not tree.id))
+            for head in map(self._journal.peek, self._streams(name)):
+                if (head.started.source, head.started.user) == (tree.source, tree.user):
+                    return self._claim(Found(name, head))
         raise AssertionError("there is always another name")
+
+    def _purged_telling_of(self, tree: Tree) -> Head | None:
+        for node in tree.nodes if self._purged else ():
+            for head, first in self._purged_with(node.message.content):
+                is_same = (head.started.source, head.started.user) == (tree.source, tree.user)
+                if is_same and (first.key or "").endswith(f" {node.id}"):
+                    return head
+        return None
 
     def listed(self, listed: Listed) -> Found:
         best, total = None, len(listed.messages)
@@ -67,11 +93,34 @@ class Matcher:
                     best = found
                 if found.held == total:
                     return self._claim(found)
+        for message in listed.messages if self._purged else ():
+            for head, _ in self._purged_with(message.content):
+                held = None if head.lineage.label in self._claimed else _held(head, listed)
+                if held and (best is None or held > best.held):
+                    best = Found(head.lineage.label, head, held)
         if best:
             return self._claim(best)
-        names = self._copies(name)
-        names = chain([_plain(listed.id)], names) if listed.id else names
-        return self._claim(Found(next(filter(self._is_free, names))))
+        if listed.id and self._is_free(_plain(listed.id)):
+            return self._claim(Found(_plain(listed.id)))
+        free = next(filter(self._is_free, self._copies(name)))
+        return self._claim(Found(free, is_fingerprint=True))
+
+    @cached_property
+    def _purged(self) -> dict[int, list[tuple[str, int]]]:
+        """The streams that lost their fingerprints, with their first remaining message's seq, by
+        a hash of that message."""
+        found = defaultdict(list)
+        for stream in self._store.find_fingerprint(None):
+            with suppress(DamagedEvent):
+                for first in unerased(self._journal.peek(stream).oldest(MessageAdded)):
+                    found[hash(spelled_out(first.content))].append((stream, first.seq))
+                    break
+        return found
+
+    def _purged_with(self, content: Content) -> Iterator[tuple[Head, MessageAdded]]:
+        for stream, seq in self._purged.get(hash(spelled_out(content)), ()):
+            head = self._journal.peek(stream)
+            yield head, head.event(seq, MessageAdded)
 
     def _under_own_id(self, listed: Listed, id: str) -> Found | None:
         name, generation = split_id(id)
@@ -85,10 +134,11 @@ class Matcher:
         for name in self._copies(base):
             if name in self._claimed:
                 continue
-            if not (head := self._head(name, 1)):
+            if not (streams := self._streams(name)):
                 return
-            if (held := _held(head, listed)) is not None:
-                yield Found(name, head, held)
+            for head in map(self._journal.peek, streams):
+                if (held := _held(head, listed)) is not None:
+                    yield Found(name, head, held)
 
     def _copies(self, base: str) -> Iterator[str]:
         """`base`, `base-2` and so on, from the first that is not claimed."""
@@ -98,14 +148,19 @@ class Matcher:
         return (_copy(base, n) for n in count(start))
 
     def _is_free(self, name: str) -> bool:
-        return name not in self._claimed and not self._store.find_name(name)
+        return name not in self._claimed and not self._streams(name)
+
+    def _streams(self, key: str) -> list[str]:
+        """Those that have it as a fingerprint or as an id, which format 1 made of it."""
+        named = self._store.find_name(key, 1) or self._store.find_name(key)
+        return [named[1]] if named else self._store.find_fingerprint(key)
 
     def _head(self, name: str, generation: int | None) -> Head | None:
         found = self._store.find_name(name, generation)
         return self._journal.peek(found[1]) if found else None
 
     def _claim(self, found: Found) -> Found:
-        self._claimed.add(found.name)
+        self._claimed.add(found.key)
         return found
 
 
@@ -115,7 +170,7 @@ def _held(head: Head, listed: Listed) -> int | None:
         return None
     held = _shared(head.oldest(MessageAdded), listed)
     if held is None:  # our own export has only the history, and not what was withdrawn or erased
-        held = _shared(exported_messages(head), listed)
+        held = _shared(unerased(visible_messages(head)), listed)
         return held if held == len(listed.messages) else None
     # Until it has a tool call or a thought, a list of Anthropic's reads as one of OpenAI's.
     sources = {head.started.source, listed.source}
@@ -124,20 +179,21 @@ def _held(head: Head, listed: Listed) -> int | None:
 
 
 def _had_prompt(head: Head, system: str) -> bool:
-    return not system or any(p.text == system for p in head.newest(PromptChanged))
+    return not system or any(p.erased or p.text == system for p in head.newest(PromptChanged))
 
 
 def _shared(stored: Iterable[MessageAdded], listed: Listed) -> int | None:
     shared = 0
     for old, new in zip(stored, listed.messages, strict=False):
-        if old.role != new.role or not (old.erased or old.content == new.content):
+        is_same = old.tokens == new.tokens if old.erased else old.content == new.content
+        if old.role != new.role or not is_same:
             return None
         shared += 1
     return shared
 
 
 def _names(listed: Listed, every_beginning: bool) -> Iterator[str]:
-    """The last is the name of the whole list."""
+    """Fingerprints. The last is that of the whole list."""
     prefix = _plain(listed.id or "import")
     digest, last = sha256(repr((listed.user, listed.system)).encode()), len(listed.messages)
     for n, message in enumerate(listed.messages, 1):

@@ -19,8 +19,7 @@ from turnlog.api.importing.matching import Found, Matcher
 from turnlog.api.importing.result import Imported
 from turnlog.engine import decisions
 from turnlog.engine.errors import Conflict, DamagedEvent, InvalidInput
-from turnlog.engine.events import ConversationRenamed
-from turnlog.engine.handle import Given, Handle
+from turnlog.engine.events import ConversationRenamed, ConversationStarted
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.journal import Journal, now
 from turnlog.engine.log.lineage import Lineage
@@ -98,13 +97,20 @@ class Importer:
 
     def _begin(self, transcript: Transcript, found: Found) -> Draft:
         if found.head:
+            if found.head.damage:
+                raise found.head.damage
             draft = Draft(found.head, now())
         else:
             lineage = Lineage(self._journal.store, os.urandom(8).hex(), None)
             draft = Draft(Head(lineage, State()), transcript.created or now())
-            handle = Handle(self._journal, found.name, 1, None, transcript.user)
-            handle.source = transcript.source
-            handle.begin(draft, Given(None, transcript.system, transcript.metadata))
+            fields = {"fingerprint": found.key} if found.is_fingerprint else {}
+            identity = {"name": found.new_name(), "user": transcript.user}
+            draft.record(
+                ConversationStarted.model_validate(
+                    {**draft.stamp(), **identity, "source": transcript.source, **fields}
+                )
+            )
+            decisions.configure(draft, None, transcript.system, transcript.metadata)
         # A title that it has had before would undo a rename.
         title = transcript.title
         if title and all(old.title != title for old in draft.newest(ConversationRenamed)):

@@ -1,0 +1,140 @@
+"""From a trail to the rows that replace the erased ones, and the events that record the purge."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+
+from turnlog.engine import events as e
+from turnlog.engine.errors import DamagedEvent
+from turnlog.engine.log import codec
+from turnlog.engine.log.head import Draft, Head
+from turnlog.engine.log.journal import now
+from turnlog.engine.log.lineage import Lineage
+from turnlog.engine.log.store import Erasure
+from turnlog.engine.log.texts import stored_texts
+from turnlog.engine.purge.trail import DIGESTS, Groups, Trail
+from turnlog.engine.turn import lease
+
+_NAMED_BY_DIGEST = re.compile(r"(.+?)(?:-[0-9a-f]{12}){1,2}(?:-[0-9]+)?")
+_CHARS_KEPT_OF_EACH = 4_096
+_MOST_CHARS_KEPT = 8 * 2**20
+
+
+class ErasedText:
+    """The start of each erased text, for the store to look for in its files.
+
+    `texts` becomes None once there is too much to keep, or some that cannot be read.
+    """
+
+    def __init__(self) -> None:
+        self.texts: list[str] | None = []
+        self._chars = 0
+
+    def note(self, event: e.Event | None, groups: Groups) -> None:
+        if event is None or self.texts is None or self._chars > _MOST_CHARS_KEPT:
+            self.texts = None
+            return
+        found = [getattr(event, digest, "") for digest in ("sha256", "fingerprint")]
+        if groups is None:
+            found += [text[:_CHARS_KEPT_OF_EACH] for _, text in stored_texts(event)]
+        self.texts += filter(None, found)
+        self._chars += sum(map(len, found))
+
+
+def is_touched(head: Head, trail: Trail) -> bool:
+    deletes = trail.target.deletes and not head.state.deleted
+    has_work = trail.target.whole or trail.to_erase or trail.inherits or deletes
+    return bool(has_work) and not head.state.purged
+
+
+def erasure_of(
+    head: Head, trail: Trail, forbids: Callable[[str], bool], erased: ErasedText
+) -> Erasure:
+    draft, whole = Draft(head, now()), trail.target.whole
+    if (whole or trail.target.deletes) and not draft.state.deleted:
+        draft.record(e.ConversationDeleted(**draft.stamp()))
+    takes_name = whole
+    if not whole:
+        _stop_turn(draft, trail)
+        _keep_policy(draft, trail, forbids)
+        takes_name = _keep_identity(draft, trail, forbids)
+    draft.record(e.EventsPurged(**draft.stamp(), whole=whole, events=tuple(sorted(trail.to_erase))))
+    rows = _erased_rows(head, trail, erased)
+    return Erasure(draft.batch, rows, takes_name, whole or bool(trail.to_erase))
+
+
+def _stop_turn(draft: Draft, trail: Trail) -> None:
+    """A running turn holds the old text, and could write it again."""
+    if draft.state.turn and not (draft.state.deleted or draft.damage):
+        lease.close_now(draft, keep_text=not trail.erase_unfinished_reply(draft))
+
+
+def _keep_policy(draft: Draft, trail: Trail, forbids: Callable[[str], bool]) -> None:
+    """Without the rest of an erased policy, a group's members could see each other."""
+    if draft.state.deleted or not trail.has(draft.state.policy):
+        return
+    policy = draft.policy
+    texts = {"global_system_prompt": policy.global_system_prompt, "end_notice": policy.end_notice}
+    matched = [name for name, text in texts.items() if forbids(text)]
+    kept = policy.model_copy(update=dict.fromkeys(matched or texts, ""))
+    draft.record(e.PolicyChanged(**draft.stamp(), policy=kept))
+
+
+def _keep_identity(draft: Draft, trail: Trail, forbids: Callable[[str], bool]) -> bool:
+    """Replace an id or a user that gives erased text away. Returns whether it did."""
+    state = draft.state
+    try:
+        started = draft.started
+    except DamagedEvent:
+        return state.started in trail.to_erase
+    if started.fingerprint and trail.to_erase:
+        trail.to_erase.setdefault(state.started, DIGESTS)
+    identity = state.reidentified or state.started
+    has_digest = bool(trail.to_erase) and is_named_by_digest(draft)
+    if not (has_digest or trail.to_erase.get(identity, DIGESTS) is None):
+        return False
+    trail.to_erase[identity] = None
+    renames = has_digest or forbids(started.name)
+    draft.record(
+        e.ConversationReidentified(
+            **draft.stamp(),
+            name=_stand_in() if renames else started.name,
+            generation=1 if renames else started.generation,
+            user=_stand_in() if started.user and forbids(started.user) else started.user,
+            source=started.source,
+        )
+    )
+    return True
+
+
+def is_named_by_digest(head: Head) -> bool:
+    """Imports into a store of format 1 named a conversation after a digest of its messages.
+
+    The digest followed `import`, the file's format, or an id that was already taken.
+    """
+    started = head.started
+    match = _NAMED_BY_DIGEST.fullmatch(started.name) if started.source else None
+    if match is None:
+        return False
+    return match[1] in ("import", started.source) or bool(head.lineage.store.find_name(match[1]))
+
+
+def _stand_in() -> str:
+    return f"purged-{os.urandom(4).hex()}"
+
+
+def _erased_rows(head: Head, trail: Trail, erased: ErasedText) -> Iterator[codec.Row]:
+    own = Lineage(head.lineage.store, head.lineage.stream, None)
+    if trail.target.whole:
+        rows = own.rows(0, head.state.seq, page=1_000)
+    else:
+        rows = (row for seq in sorted(trail.to_erase) for row in own.rows(seq - 1, seq))
+    for row in rows:
+        seq, kind, data = row
+        groups = trail.to_erase.get(seq)
+        try:
+            erased.note(own.decode(row), groups)
+            yield seq, kind, codec.erase(data, groups)
+        except (DamagedEvent, ValueError):
+            erased.note(None, groups)
+            yield codec.void(row)

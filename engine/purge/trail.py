@@ -1,0 +1,169 @@
+"""Following what was derived from erased events.
+
+Requests cite text and never copy it, so erasing an event takes it out of every request at once.
+What is left to find is what was computed from it: summaries, digests, a turn's notes.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from turnlog.engine import events as e
+from turnlog.engine.errors import DamagedEvent
+from turnlog.engine.log import codec
+from turnlog.engine.log.head import Head
+from turnlog.engine.purge.choice import Target
+from turnlog.engine.request.recipe import Op, defined_by
+
+Groups = Collection[int] | None
+"""Which of an event's erasable groups to erase, by number from 1. None is all of them."""
+
+DIGESTS: Groups = (2,)
+"""A request's digest, or an imported conversation's fingerprint."""
+
+_IDENTITIES = (e.ConversationStarted, e.ConversationReidentified)
+
+
+class Trail:
+    """What a purge takes from one stream. It can be followed further as the stream grows.
+
+    `to_erase` has the stream's own events that still hold some of it. `inherits` says that the
+    stream is a fork, and shows text that is being erased in an ancestor.
+    """
+
+    def __init__(self, head: Head, target: Target, ancestors: Mapping[str, Trail]) -> None:
+        self.target = target
+        self.to_erase: dict[int, Groups] = {}
+        self.inherits = False
+        self._seqs = set(target.seqs)
+        self._spans: list[e.Span] = []
+        self._text_seqs: set[int] = set()  # those of `to_erase` that a fork could show
+        self._lost_recipes: list[e.Span] = []
+        self._pieces: dict[int, int] = {}  # by number, the seq of the request that defined it
+        self._requests: set[int] = set()  # which sent erased text
+        self._answered: set[int] = set()  # the requests whose replies are erased
+        for stream, after, through in head.lineage.segments[:-1]:
+            if stream in ancestors:
+                self._inherit(ancestors[stream], (after + 1, through))
+        for seq in target.seqs:
+            with suppress(DamagedEvent):
+                self._answered.add(_request_answered(head, seq))
+        self._answered.discard(0)
+        starts = [*self._seqs, *self._answered, *(first for first, _ in self._spans)]
+        self._is_empty = target.whole or not starts
+        self._through = max(min(starts, default=0) - 1, head.lineage.inherited_through)
+
+    def _inherit(self, ancestor: Trail, span: e.Span) -> None:
+        last = span[1]
+        if ancestor.target.whole:
+            self._spans.append(span)
+            self._lost_recipes.append(span)
+            self.inherits = True
+            return
+        self.inherits |= any(seq <= last for seq in ancestor._text_seqs)
+        self._seqs.update(seq for seq in ancestor._seqs if seq <= last)
+        self._lost_recipes += [lost for lost in ancestor._lost_recipes if lost[1] <= last]
+        self._pieces |= {n: seq for n, seq in ancestor._pieces.items() if seq <= last}
+        self._requests.update(seq for seq in ancestor._requests if seq <= last)
+
+    def follow(self, head: Head) -> None:
+        """Read the events that it has not seen yet."""
+        if self._is_empty:
+            return
+        for row in head.lineage.rows(self._through, head.state.seq, page=1_000):
+            try:
+                self._take(head.lineage.decode(row), row)
+            except DamagedEvent as damage:
+                self._take_damaged(row[0], damage)
+        self._through = head.state.seq
+
+    def erase_unfinished_reply(self, head: Head) -> bool:
+        """If the running turn's reply goes too, take its saved text. Returns whether it does."""
+        state = head.state
+        if not (self.has(state.turn_question) or state.request in self._answered):
+            return False
+        for progress in head.sound(e.ReplyProgressed, state.turn):
+            self.to_erase[progress.seq] = None
+        return True
+
+    def has(self, seq: int) -> bool:
+        return seq in self._seqs or any(first <= seq <= last for first, last in self._spans)
+
+    def _take(self, event: e.Event, row: codec.Row) -> None:
+        groups: Groups = None
+        if isinstance(event, e.RequestRecorded):
+            if event.seq in self._seqs:
+                self._lost_recipes.append((event.seq, event.seq))
+                self._requests.add(event.seq)
+            elif self._sent_erased_text(event):
+                groups = DIGESTS
+            else:
+                return
+        elif event.seq in self._seqs or self._is_derived(event):
+            self._seqs.add(event.seq)
+        else:
+            return
+        if codec.erase(row[2], groups) != row[2]:
+            self.to_erase[event.seq] = groups
+            if not isinstance(event, _IDENTITIES):
+                self._text_seqs.add(event.seq)
+
+    def _take_damaged(self, seq: int, damage: DamagedEvent) -> None:
+        if seq not in self._seqs:
+            warnings.warn(f"the purge could not check one event: {damage}", stacklevel=1)
+            return
+        self.to_erase[seq] = None
+        self._text_seqs.add(seq)
+        self._lost_recipes.append((seq, seq))
+
+    def _sent_erased_text(self, request: e.RequestRecorded) -> bool:
+        for number, ops in defined_by(request):
+            if any(map(self._cites, ops)):
+                self._pieces[number] = request.seq
+        if self.has(request.question) or any(map(self._cites, request.body)):
+            self._requests.add(request.seq)
+        return request.seq in self._requests
+
+    def _cites(self, op: Op) -> bool:
+        if isinstance(op, dict):
+            has_piece = not self._pieces.keys().isdisjoint(range(*op["pieces"]))
+            return has_piece or _overlaps(op["in"], self._lost_recipes)
+        return not isinstance(op, str) and self.has(op[0])
+
+    def _is_derived(self, event: e.Event) -> bool:
+        match event:
+            case e.HistorySummarized():
+                return self.has(event.previous) or any(map(self._is_within, event.covers))
+            case e.SummaryFailed():
+                return self._is_within(event.span)
+            case e.TurnGuided():
+                return self.has(event.question)
+            case e.MessageModerated():
+                return self.has(event.message)
+            case e.ReplyProgressed():
+                return event.request in self._answered
+            case e.ResponseRecorded():
+                return event.request in self._answered or event.request in self._requests
+            case e.MessageAdded(role="tool"):
+                return any(map(self.has, event.quotes))
+            case e.MessageAdded(content="", error=str()):  # a refusal can echo the request
+                return event.request in self._requests
+        return False
+
+    def _is_within(self, span: e.Span) -> bool:
+        first, last = span
+        return _overlaps(span, self._spans) or any(first <= seq <= last for seq in self._seqs)
+
+
+def _overlaps(span: e.Span, others: list[e.Span]) -> bool:
+    return any(first <= span[1] and span[0] <= last for first, last in others)
+
+
+def _request_answered(head: Head, seq: int) -> int:
+    """The request whose reply, or part of whose reply, an event holds. 0 if there is none."""
+    event = head.events_at([seq])[seq]
+    if isinstance(event, e.MessageModerated):
+        event = head.events_at([event.message])[event.message]
+    return event.request if isinstance(event, e.MessageAdded | e.ReplyProgressed) else 0
