@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from turnlog.engine.errors import InvalidInput, LimitExceeded
@@ -46,10 +46,22 @@ def clean_name(name: str, what: str) -> str:
     return name
 
 
+def check_kind(value: Any, kind: Any, what: str, wanted: str) -> None:
+    """For an argument that would otherwise fail far from the call that gave it."""
+    if not isinstance(value, kind):
+        raise InvalidInput(f"{what} must be {wanted}, not {type(value).__name__}")
+
+
+def check_functions(**given: Any) -> None:
+    """Each may also be None."""
+    for name, value in given.items():
+        if value is not None:
+            check_kind(value, Callable, name, "a function")
+
+
 def as_path(given: Any, what: str) -> str:
     """A file's path or a URL."""
-    if not isinstance(given, str | bytes | os.PathLike):
-        raise InvalidInput(f"{what} must be a path, not {type(given).__name__}")
+    check_kind(given, str | bytes | os.PathLike, what, "a path")
     path = os.fsdecode(given)
     if not path or "\0" in path:
         raise InvalidInput(f"{what} must be a path, not {path!r:.80}")
@@ -96,8 +108,7 @@ def _scalar(value: Any, what: str) -> Any:
 
 
 def clean_object(value: Any, what: str) -> dict[str, Any]:
-    if not isinstance(value, Mapping):
-        raise InvalidInput(f"{what} must be a mapping, not {type(value).__name__}")
+    check_kind(value, Mapping, what, "a mapping")
     cleaned: dict[str, Any] = clean_json(value, what)
     return cleaned
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import ConfigDict, Field, ValidationError
 
 from turnlog.engine.errors import InvalidInput, first_problem
-from turnlog.engine.limits import clean_text
+from turnlog.engine.limits import check_kind, clean_text
 from turnlog.engine.parts import Frozen
 
 DEFAULT_MAX_MESSAGES = 20
@@ -82,8 +82,7 @@ _NAMES = frozenset(Policy.model_fields)
 
 
 def check_policy(policy: object) -> None:
-    if policy is not None and not isinstance(policy, Policy):
-        raise InvalidInput(f"policy must be a turnlog.Policy, not {type(policy).__name__}")
+    check_kind(policy, Policy | None, "policy", "a turnlog.Policy")
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

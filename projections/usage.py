@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from turnlog.engine import events as e
 from turnlog.engine.errors import InvalidInput
-from turnlog.engine.limits import clean_text
+from turnlog.engine.limits import check_kind, clean_text
 from turnlog.engine.parts import Usage
 from turnlog.projections.views import Change, Table, View, Views
 
@@ -75,6 +75,7 @@ class UsageRow:
 
 def usage(views: Views, by: Sequence[str], user: str | None) -> list[UsageRow]:
     by = [by] if isinstance(by, str) else by
+    check_kind(by, Sequence, "by", "a list of names")
     for group in by:
         if group not in GROUPS:
             raise InvalidInput(f"usage is grouped by day, model or user, not {group!r}")

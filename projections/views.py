@@ -20,6 +20,7 @@ from turnlog.engine.errors import (
     StoreAway,
     StoreError,
 )
+from turnlog.engine.limits import check_kind
 from turnlog.engine.log.codec import decode
 from turnlog.engine.log.head import Head
 from turnlog.engine.log.journal import Journal
@@ -168,6 +169,13 @@ class View:
     def forget(self, change: Change) -> None:
         for table in self.tables:
             change.db.execute(f'DELETE FROM "{table}" WHERE stream = ?', [change.stream])
+
+
+def check_view(view: View) -> View:
+    check_kind(view, View, "the view", "an instance of a subclass of turnlog.View")
+    if not (hasattr(view, "name") and hasattr(view, "tables")):
+        raise InvalidInput(f"the view {type(view).__name__} needs a name and tables")
+    return view
 
 
 def newest_of_each(changes: list[Change]) -> list[Change]:

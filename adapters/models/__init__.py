@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from turnlog.engine.errors import InvalidInput
+from turnlog.engine.limits import check_kind, clean_text
 from turnlog.engine.policy import suggest
 from turnlog.engine.request.model import Format, Model
 
@@ -39,7 +40,9 @@ def find_model(name: str, *, base_url: str | None = None, api_key: str | None = 
     from turnlog.adapters.models.endpoint import Endpoint
     from turnlog.adapters.models.openai import OpenAIModel
 
-    provider, _, model = name.partition(":")
+    check_kind(base_url, str | None, "base_url", "a string")
+    check_kind(api_key, str | None, "api_key", "a string")
+    provider, _, model = clean_text(name, "the model").partition(":")
     provider = provider.strip().lower()
     if not model.strip():
         raise InvalidInput(f"a model is named PROVIDER:NAME, such as openai:NAME, not {name!r}")
@@ -64,6 +67,7 @@ def find_format(name: str | None) -> Format:
     """How to write a request for a caller's own client. A bare name is OpenAI-compatible."""
     from turnlog.adapters.models.openai import OpenAIFormat
 
+    name = None if name is None else clean_text(name, "the model")
     if name and name.partition(":")[0] in _PROVIDERS:
         return find_model(name)
     return OpenAIFormat("openai", name)

@@ -5,19 +5,27 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 from turnlog.api.conversation import Conversation
 from turnlog.api.options import TurnOptions, with_options
 from turnlog.api.twins import twin
 from turnlog.api.wiring import Wiring, open_store
-from turnlog.engine.errors import Conflict
+from turnlog.engine.errors import Conflict, InvalidInput
 from turnlog.engine.handle import Given, Handle
-from turnlog.engine.limits import as_path, clean_name, clean_object, clean_text
+from turnlog.engine.limits import (
+    as_path,
+    check_functions,
+    check_kind,
+    clean_name,
+    clean_object,
+    clean_text,
+)
 from turnlog.engine.policy import Policy, check_policy
 from turnlog.engine.tokens import Counter, estimate
 from turnlog.engine.turn.steps import Steps
+from turnlog.projections.views import check_view
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -57,6 +65,11 @@ def open(
     """
     steps = with_options(_NO_STEPS, options)
     check_policy(policy)
+    check_kind(count_tokens, Callable, "count_tokens", "a function")
+    check_functions(summarizer=summarizer, strategy=strategy)
+    check_kind(summarize_ahead_after, int | float | None, "summarize_ahead_after", "a number")
+    if ranker is not None and not hasattr(ranker, "rank"):
+        raise InvalidInput(f"ranker must have a method rank, and {type(ranker).__name__} has none")
     parts = (count_tokens, summarizer, strategy, ranker, summarize_ahead_after)
     wiring = Wiring(open_store(store, create), policy, steps, *parts)
     if wiring.store.upgraded:
@@ -182,25 +195,30 @@ class Log:
 
     def query(self, view: View, sql: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
         """Bring a view up to date, then run SQL that only reads, with `?` for each parameter."""
-        return self._wiring.views.query(view, clean_text(sql, "the query"), parameters)
+        return self._wiring.views.query(check_view(view), clean_text(sql, "the query"), parameters)
 
     def catch_up(self, view: View | None = None, progress: Progress | None = None) -> None:
         """Bring a view, or the built-in ones, up to date. Raises `ProjectionFailed`."""
-        for each in [view] if view else self._wiring.built_in_views():
+        check_functions(progress=progress)
+        for each in self._views(view):
             self._wiring.views.catch_up(each, progress)
 
     def follow(
         self, view: View, stop: threading.Event | None = None, interval: float = 0.1
     ) -> Iterator[int]:
         """Keep a view up with every process's writes, yielding each position that it reaches."""
-        return self._wiring.views.follow(view, stop, interval)
+        return self._wiring.views.follow(check_view(view), stop, interval)
 
     def rebuild(self, view: View | None = None, progress: Progress | None = None) -> None:
         """Drop a view, or every built-in view and snapshot, and make it again from the log."""
+        check_functions(progress=progress)
         if view is None:
             self._wiring.rebuild_lookups(progress)
-        for each in [view] if view else self._wiring.built_in_views():
+        for each in self._views(view):
             self._wiring.views.rebuild(each, progress)
+
+    def _views(self, view: View | None) -> list[View]:
+        return self._wiring.built_in_views() if view is None else [check_view(view)]
 
     def replay(
         self,
@@ -219,6 +237,7 @@ class Log:
         """
         from turnlog.api.replay import replay
 
+        check_functions(progress=progress)
         head = self.find(id)._head()
         return replay(self._wiring, head, policies, questions, cached_price, use_model, progress)
 
@@ -235,6 +254,7 @@ class Log:
         """
         from turnlog.api.transfer import import_file
 
+        check_functions(progress=progress)
         return import_file(self._wiring, as_path(file, "the file"), user, progress)
 
     def export(
@@ -249,12 +269,15 @@ class Log:
         """Write one conversation, a user's, or all, as `openai` JSONL, `markdown` or `events`."""
         from turnlog.api.transfer import export
 
+        check_functions(progress=progress)
         export(self._wiring, out, id, user, format, progress)
 
     def verify(self, head: str | None = None, progress: Progress | None = None) -> Report:
         """Check every chain and request and, given a `head` kept earlier, the log up to it."""
         from turnlog.engine.log.verify import verify
 
+        check_kind(head, str | None, "the head", "a string")
+        check_functions(progress=progress)
         return verify(self._wiring.store, head, progress)
 
     def upkeep(self) -> Upkeep:
@@ -278,6 +301,7 @@ class Log:
         text, or the conversations `older_than` an age such as "90d". A `dry_run` only reports."""
         from turnlog.api.purging import choose, purge
 
+        check_functions(progress=progress)
         chosen = choose(self._wiring, id, message, user, matching, older_than, progress)
         return purge(self._wiring, chosen, id, dry_run, progress)
 
@@ -294,6 +318,7 @@ class Log:
         """Copy the store as it stands, while others write, to a new file or `postgresql://` URL."""
         from turnlog.api.operations import copy_store
 
+        check_functions(progress=progress)
         copy_store(self._wiring, as_path(target, "the target"), progress)
 
     aclose = twin(close)

@@ -52,9 +52,10 @@ def with_options(base: Steps, options: Mapping[str, Any]) -> Steps:
     if isinstance(changes.get("model"), str):
         changes["model"] = find_model(changes["model"])
     if "params" in changes:
-        if "stream" in (changes["params"] or ()):
+        params = clean_object(changes["params"], "the parameters")
+        if "stream" in params:
             raise InvalidInput("a turn always streams; `ask` waits for the whole reply")
-        changes["params"] = {**base.params, **clean_object(changes["params"], "the parameters")}
+        changes["params"] = {**base.params, **params}
     if "refusal" in changes:
         changes["refusal"] = clean_text(changes["refusal"], "the refusal")
     if "tools" in changes:

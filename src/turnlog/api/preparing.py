@@ -15,7 +15,7 @@ from turnlog.engine import decisions
 from turnlog.engine.errors import Conflict, InvalidInput, Rejected
 from turnlog.engine.events import RequestRecorded
 from turnlog.engine.handle import Handle
-from turnlog.engine.limits import clean_json, clean_object
+from turnlog.engine.limits import check_kind, clean_json, clean_object
 from turnlog.engine.log.head import Draft
 from turnlog.engine.messages import Input
 from turnlog.engine.prepare import Effort, Unready, add_question, settle
@@ -61,6 +61,7 @@ class Preparing:
         if message is not None:
             self._question = decisions.checked_question(new_message("user", message, **fields))
         self._quotes, model = quoted(given.get("quote")), given.get("model")
+        check_kind(model, str | None, "model", "a name")
         self._format: Format = (None if model else wiring.steps.model) or _format_of(model)
 
     def run(self) -> Request:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from turnlog.api.twins import twin
 from turnlog.api.wiring import Wiring
 from turnlog.engine.errors import DamagedEvent, InvalidInput, NotFound
-from turnlog.engine.events import Event, HistorySummarized, MessageAdded, RequestRecorded
+from turnlog.engine.events import (
+    EVENT_TYPES,
+    Event,
+    HistorySummarized,
+    MessageAdded,
+    RequestRecorded,
+)
 from turnlog.engine.handle import Handle, conversation_id
-from turnlog.engine.limits import clean_object, whole_number, whole_numbers
+from turnlog.engine.limits import check_kind, clean_object, whole_number, whole_numbers
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.journal import now
 from turnlog.engine.messages import Input, NewMessage, read_message
@@ -134,7 +140,12 @@ class ConversationRecord:
 
     def events(self, after: int = 0, *, of: Sequence[type[Event]] = ()) -> Iterator[Event]:
         """The raw record, lazily, with what a fork inherits."""
-        return self._head().events(after, types=tuple(kind.type for kind in of))
+        check_kind(of, Iterable, "of", "a list of event classes")
+        kinds = list(of)
+        if not all(kind in EVENT_TYPES.values() for kind in kinds):
+            raise InvalidInput("of must be a list of event classes, such as turnlog.MessageAdded")
+        types = tuple(kind.type for kind in kinds)
+        return self._head().events(whole_number(after, "after"), types=types)
 
     def fold(
         self, step: Callable[[T, Event], T], start: T, *, after: int = 0, at: int | None = None
@@ -142,12 +153,13 @@ class ConversationRecord:
         """A projection of your own: `step(state, event)` over each event after a seq."""
         from turnlog.projections.fold import fold
 
-        return fold(self._head(at), step, start, after)
+        return fold(self._head(at), step, start, whole_number(after, "after"))
 
     def summaries(self, after: int = 0, through: int | None = None) -> list[HistorySummarized]:
         """The summary in force and those that it took in, oldest first: those of them that end
         between two seqs."""
-        return display.summaries(self._head(), after, through)
+        whole_numbers(through=through)
+        return display.summaries(self._head(), whole_number(after, "after"), through)
 
     def context(
         self,
@@ -184,8 +196,8 @@ class ConversationRecord:
         """Its recorded requests, from number `after` + 1, with `.n`, `.purpose` and `.sha256`."""
         from turnlog.projections.audit import requests
 
-        whole_numbers(limit=limit, after=after)
-        return list(islice(requests(self._head(), after), limit))
+        whole_numbers(limit=limit)
+        return list(islice(requests(self._head(), whole_number(after, "after")), limit))
 
     def audit(self, n: int | None = None, *, reply: int | None = None) -> Audit:
         """Request `n`, the one that produced a `reply`, or the last. Raises `NotFound`."""

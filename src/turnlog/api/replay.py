@@ -15,6 +15,7 @@ from turnlog.engine import compaction, decisions
 from turnlog.engine import events as e
 from turnlog.engine.errors import InvalidInput, NoModel, OverBudget
 from turnlog.engine.handle import Given, Handle
+from turnlog.engine.limits import check_kind
 from turnlog.engine.log.head import Draft, Head
 from turnlog.engine.log.visible import Withdrawn, visible_message
 from turnlog.engine.messages import NewMessage
@@ -63,15 +64,15 @@ def replay(
     use_model: bool,
     progress: Progress | None,
 ) -> list[Replayed]:
-    if not isinstance(policies, Mapping):
-        raise InvalidInput("policies must be a mapping from a name to a Policy")
+    check_kind(policies, Mapping, "policies", "a mapping from a name to a Policy")
+    check_kind(cached_price, int | float, "the cached price", "a number")
     for policy in policies.values():
         check_policy(policy)
     if not 0 <= cached_price <= 1:
         raise InvalidInput(f"the cached price is a share from 0 to 1, not {cached_price}")
     if use_model and not wiring.steps.model:
         raise NoModel
-    evidence = [(text, [visible_message(head, seq) for seq in seqs]) for text, seqs in questions]
+    evidence = _evidence(head, questions)
     steps = Steps(model=wiring.steps.model if use_model else None)
     summarizer = wiring.summarizer if use_model else None
     results = []
@@ -93,6 +94,16 @@ def replay(
                 run.result.error = str(error)
             results.append(run.finish(cached_price))
     return results
+
+
+def _evidence(
+    head: Head, questions: Sequence[tuple[str, Sequence[int]]]
+) -> list[tuple[str, list[e.MessageAdded]]]:
+    try:
+        given = [(text, list(seqs)) for text, seqs in questions]
+    except (TypeError, ValueError):
+        raise InvalidInput("questions must be pairs of a text and a list of seqs") from None
+    return [(text, [visible_message(head, seq) for seq in seqs]) for text, seqs in given]
 
 
 class _Run:

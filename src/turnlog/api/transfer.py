@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from io import TextIOBase
 from itertools import chain
 from typing import BinaryIO
 
@@ -83,6 +84,8 @@ def export(
     """Of a damaged conversation it writes the good part, and raises `DamagedEvent` at the end."""
     if format not in (*_WRITERS, events.NAME):
         raise InvalidInput(f"the format must be openai, markdown or events, not {format!r:.40}")
+    if isinstance(out, TextIOBase) or not hasattr(out, "writelines"):
+        raise InvalidInput(f"out must be a file opened with 'wb', not {type(out).__name__}")
     store, is_raw, progress = wiring.store, format == events.NAME, progress or _unwatched
     user = None if user is None else clean_name(user, "the user")
     shares: Iterable[tuple[str, Target]]
