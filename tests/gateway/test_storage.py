@@ -5,6 +5,9 @@ import gc
 import pytest
 
 from tests.gateway.gateway import system, user
+from tests.provider import says
+from tests.talk import of_type
+from tests.trust.canary import CANARY, holds
 from turnlog.engine.log.store import scan
 
 TURNS = 1_000
@@ -53,3 +56,12 @@ def test_storage_is_linear_for_a_client_that_strips_its_passages_from_the_histor
     audit = gateway.chat.audit(150)
     assert audit.body == provider.received[149]
     assert [found.fate for found in audit.account()] == ["clipped", "verbatim"] * 149 + ["verbatim"]
+
+
+def test_a_purge_by_text_finds_it_in_a_compressed_stream_that_split_it(gateway, provider, path):
+    provider.will(says("Hello"), says(CANARY[:4], CANARY[4:]))
+    gateway.post([user("Hi")], "kept", stream=True)
+    gateway.post([user("My card?")], "split", stream=True)
+    assert gateway.log.purge(matching=CANARY).conversations == ["split"]
+    assert [event.body for event in of_type(gateway.chat, "response.recorded")] == [b""]
+    assert not holds(path) and gateway.log.verify().ok

@@ -1,12 +1,14 @@
 import re
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 import turnlog
 from tests.page.browsing import exchanges
 from tests.provider import HANG, calls, refuses, says
 from tests.server.serving import TOKEN
+from tests.talk import rewrite
 from turnlog.adapters.moderators import WordListModerator
 from turnlog.adapters.server import Limits, create_app
 
@@ -263,3 +265,13 @@ def test_with_no_model_it_reads_and_says_how_to_set_one(visit, demo, opened):
     expect(tab.composer).to_have_count(0)
     tab.link("What the model saw").first.click()
     tab.expect_request(1)
+
+
+@pytest.mark.filterwarnings("ignore:.*stops at event")
+def test_a_damaged_conversation_shows_its_good_part_and_says_where_it_stops(visit, path):
+    with turnlog.open(path) as log:
+        log.conversation("broken").extend(exchanges(3))
+    rewrite(path, 4, b'"role"', b'"ro')
+    tab = visit("#/c/broken")
+    expect(tab.page.get_by_text("This conversation is damaged at event 4.")).to_be_visible()
+    expect(tab.messages).to_have_count(2)
