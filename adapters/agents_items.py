@@ -6,14 +6,16 @@ text is stored once, and whatever else the item has survives, known to us or not
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
-from turnlog.engine.errors import InvalidInput, LimitExceeded
-from turnlog.engine.events import MessageAdded
-from turnlog.engine.limits import check_size, clean_text
-from turnlog.engine.messages import NewMessage, read_message
-from turnlog.engine.parts import (
+from turnlog.adapters.wire.responses import items
+from turnlog.adapters.wire.values import MISSHAPEN
+from turnlog.batch import Batch
+from turnlog.engine.model.errors import InvalidInput, LimitExceeded
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.limits import clean_text
+from turnlog.engine.model.messages import NewMessage, read_message
+from turnlog.engine.model.parts import (
     Content,
     FilePart,
     ImagePart,
@@ -27,7 +29,7 @@ from turnlog.engine.parts import (
 _FRAME = "agents_item"
 
 
-def message_of(item: Any) -> NewMessage:
+def add_item(batch: Batch, item: Any) -> None:
     """Raises `InvalidInput` for what is not a JSON object."""
     if not isinstance(item, Mapping):
         raise InvalidInput(f"a session's item must be a mapping, not {type(item).__name__}")
@@ -37,11 +39,19 @@ def message_of(item: Any) -> NewMessage:
         raise InvalidInput(f"a session's item must be JSON: {error}") from None
     message = _readable(item)
     plain = {"content": message.content, "role": message.role}
+    data = None
     if not (message.content and list(item.items()) == list(plain.items())):
-        frame = whole.split(json.dumps(_longest_text(message.content)))
-        check_size(sum(map(len, frame)), "the item")
-        message.extra["data"] = {_FRAME: frame}
-    return message
+        data = {_FRAME: whole.split(json.dumps(_longest_text(message.content)))}
+    batch.add(message.role, message.content, data=data)
+
+
+def take_last_item(batch: Batch, message: MessageAdded) -> None:
+    """Of a message that makes several items, the others stay."""
+    if len(items_of(message)) == 1:
+        batch.retract(message.seq)
+    else:
+        last = message.tool_calls[-1]
+        batch.edit(message.seq, [part for part in message.parts if part is not last])
 
 
 def items_of(message: MessageAdded) -> list[Any]:
@@ -56,8 +66,8 @@ def items_of(message: MessageAdded) -> list[Any]:
             {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
             for result in results
         ]
-    items: list[Any] = [{"content": message.text, "role": message.role}] if message.text else []
-    return items + [
+    said: list[Any] = [{"content": message.text, "role": message.role}] if message.text else []
+    return said + [
         {
             "type": "function_call",
             "call_id": call.id,
@@ -69,34 +79,16 @@ def items_of(message: MessageAdded) -> list[Any]:
 
 
 def _readable(item: Mapping[str, Any]) -> NewMessage:
+    """What people should see of an item. Its frame keeps the rest."""
     kind = clean_text(str(item.get("type") or "message"))
+    said = {"role": item.get("role"), "content": item.get("content")}
     try:
-        if message := _as_chat_message(kind, item):
-            return read_message(message)
+        message = read_message(said if kind == "message" else items.as_message(item))
     except LimitExceeded:
         raise
-    except InvalidInput:
-        pass  # a shape that we do not know loses nothing but its display
-    if kind == "reasoning":
-        with suppress(KeyError, TypeError):
-            thoughts = [part["text"] for part in item.get("summary") or item.get("content") or ()]
-            return NewMessage.of("assistant", (Reasoning(text=clean_text("\n".join(thoughts))),))
-    return NewMessage.of("assistant", (Opaque(provider="agents", name=kind, data="{}"),))
-
-
-def _as_chat_message(kind: str, item: Mapping[str, Any]) -> dict[str, Any] | None:
-    if kind == "message":
-        return {"role": item.get("role"), "content": item.get("content")}
-    call_id = item.get("call_id") or item.get("id")
-    if kind.endswith("_call"):
-        arguments = item.get("arguments") or item.get("input") or item.get("action")
-        call = {"id": call_id, "name": item.get("name") or kind, "arguments": arguments}
-        return {"role": "assistant", "tool_calls": [call]}
-    if kind.endswith("_call_output"):
-        output = item.get("output")
-        content = [output] if isinstance(output, Mapping) else output
-        return {"role": "tool", "tool_call_id": call_id, "content": content}
-    return None
+    except MISSHAPEN:  # a shape that we do not know loses nothing but its display
+        return NewMessage.of("assistant", (Opaque(provider="agents", name=kind, data="{}"),))
+    return NewMessage.of("assistant", message.content[:1]) if kind == "reasoning" else message
 
 
 def _longest_text(content: Content) -> str:

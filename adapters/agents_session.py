@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import Any
 
@@ -14,15 +13,8 @@ from agents.memory import SessionABC, SessionSettings
 from anyio import to_thread
 
 import turnlog
-from turnlog.adapters.agents_items import items_of, message_of
+from turnlog.adapters.agents_items import add_item, items_of, take_last_item
 from turnlog.adapters.stores.scratch import scratch_path
-from turnlog.engine import decisions, withdrawals
-from turnlog.engine.events import MessageAdded
-from turnlog.engine.handle import Handle
-from turnlog.engine.log.head import Draft, Head
-from turnlog.engine.log.visible import visible_messages
-
-_LARGEST_PAGE = 1_000
 
 
 class TurnlogSession(SessionABC):
@@ -74,41 +66,38 @@ class TurnlogSession(SessionABC):
     def close(self) -> None:
         self._release()
 
-    def _handle(self) -> Handle:
+    def _chat(self) -> turnlog.Conversation:
         """Looked up for each call, since the id starts anew after a delete."""
         if not self._release.alive:
             raise RuntimeError("TurnlogSession is closed")
-        return self.log.conversation(self.session_id, user=self._user)._handle
+        return self.log.conversation(self.session_id, user=self._user)
 
     def _read(self, limit: int | None) -> list[TResponseInputItem]:
-        messages = _newest_first(self._handle().head(), min(limit or _LARGEST_PAGE, _LARGEST_PAGE))
-        items = (item for message in messages for item in reversed(items_of(message)))
+        items = (item for message in self._chat().newest() for item in reversed(items_of(message)))
         return list(islice(items, limit))[::-1]
 
     def _add(self, items: list[TResponseInputItem]) -> None:
-        messages = [message_of(item) for item in items]
-        self._handle().write(lambda draft: [decisions.add_message(draft, new) for new in messages])
+        batch = turnlog.Batch()
+        for item in items:
+            add_item(batch, item)
+        self._chat().write(batch)
 
     def _pop(self) -> TResponseInputItem | None:
-        def pop(draft: Draft) -> TResponseInputItem | None:
-            for message in _newest_first(draft, 4):
-                items: list[TResponseInputItem] = items_of(message)
-                if items:
-                    withdrawals.retract(draft, message.seq)
-                    return items[-1]
-            return None
-
-        handle = self._handle()
-        return handle.write(pop) if handle.stream else None
+        while True:
+            chat = self._chat()
+            seq = chat.seq
+            message = next(filter(items_of, chat.newest()), None)
+            if message is None:
+                return None
+            take_last_item(batch := turnlog.Batch(), message)
+            with suppress(turnlog.Conflict):  # someone else wrote first, so look again
+                chat.write(batch, expect=seq)
+                item: TResponseInputItem = items_of(message)[-1]
+                return item
 
     def _clear(self) -> None:
-        handle = self._handle()
-        if handle.stream:
-            handle.write(decisions.clear)
-
-
-def _newest_first(head: Head, page: int) -> Iterator[MessageAdded]:
-    return visible_messages(head, max(head.state.cleared - 1, 0), backwards=True, page=page)
+        if (chat := self._chat()).seq:
+            chat.clear()
 
 
 def _open(where: str | os.PathLike[str], owned: ExitStack) -> turnlog.Log:

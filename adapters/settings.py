@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-from turnlog.engine.errors import InvalidInput, LimitExceeded
-from turnlog.engine.limits import as_path
-from turnlog.engine.policy import DEFAULT_MAX_MESSAGES, Policy, suggest
+from turnlog.engine.model.errors import InvalidInput, LimitExceeded
+from turnlog.engine.model.limits import as_path
+from turnlog.engine.model.policy import DEFAULT_MAX_MESSAGES, Policy, suggest
 
 KEYS = {
     "maxTokens": "max_tokens",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from turnlog.engine.events import Event, MessageAdded, RequestRecorded
+    from turnlog.engine.model.events import Event, MessageAdded, RequestRecorded
     from turnlog.engine.request.context import Context
     from turnlog.projections.audit import Accounted, Audit, Diff, Section
 

@@ -11,7 +11,7 @@ import numpy as np
 from rs_bpe.bpe import openai
 
 from benchmarks import corpus
-from turnlog.engine.tokens import BYTE_CLASSES, PAIRS, SHAPES, estimate
+from turnlog.engine.model.tokens import BYTE_CLASSES, PAIRS, SHAPES, estimate
 
 exact = openai.o200k_base().count
 

@@ -11,15 +11,16 @@ from typing import Any, Literal
 
 import orjson
 
-from turnlog.engine import events as e
-from turnlog.engine.errors import DamagedEvent, NotFound
-from turnlog.engine.log.head import Head
-from turnlog.engine.log.state import SNAPSHOT_EVERY, restore_snapshot
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.members import is_for
+from turnlog.engine.log.snapshots import SNAPSHOT_EVERY, restore_snapshot
 from turnlog.engine.log.visible import Withdrawn
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import DamagedEvent, NotFound
+from turnlog.engine.model.tokens import MESSAGE_TOKENS, estimate
 from turnlog.engine.request.account import Account, whole_account
 from turnlog.engine.request.recipe import rebuild
-from turnlog.engine.tokens import MESSAGE_TOKENS, estimate
-from turnlog.projections.context.entry import is_for, sendable
+from turnlog.projections.context.entry import sendable
 
 Fate = e.Fate | Literal["withdrawn", "rejected", "erased", "empty"]
 _REQUESTS_BACK = 500
@@ -91,9 +92,9 @@ class Audit:
     to the caller's own client, and we did not see it leave.
     """
 
-    def __init__(self, head: Head, event: e.RequestRecorded) -> None:
-        self._head, self.event = head, event
-        self.body, self.verified, self.erased = rebuild(head, event)
+    def __init__(self, conversation: ConversationAt, event: e.RequestRecorded) -> None:
+        self._conversation, self.event = conversation, event
+        self.body, self.verified, self.erased = rebuild(conversation, event)
         self.n, self.purpose, self.sha256 = event.n, event.purpose, event.sha256
         self.prepared, self.model, self.tokens = event.prepared, event.model, event.tokens
 
@@ -104,38 +105,42 @@ class Audit:
     @cached_property
     def ranges(self) -> Account:
         """(first seq, last seq, fate), each overriding those before it."""
-        return whole_account(self._head, self.event)
+        return whole_account(self._conversation, self.event)
 
     @property
     def summary(self) -> e.HistorySummarized | None:
         seq = self.event.summary
-        return self._head.event(seq, e.HistorySummarized) if seq else None
+        return self._conversation.event(seq, e.HistorySummarized) if seq else None
 
     def account(self, limit: int | None = None, before: int | None = None) -> list[Accounted]:
         """The messages before the request, oldest first. With a `limit`, the newest so many."""
         through = min(self.event.seq, before or self.event.seq) - 1
-        page = list(islice(self._head.newest(e.MessageAdded, 0, through), limit))
+        page = list(islice(self._conversation.newest(e.MessageAdded, 0, through), limit))
         return self._accounted(page[::-1])
 
     def reached_back(self, before: int) -> list[Accounted]:
         """The messages before a seq that were sent all the same: recalled, quoted or pinned."""
         single = (first for first, last, fate in self.ranges if first == last and fate in SENT)
         seqs = sorted({seq for seq in (*self.event.recalled, *single) if seq < before})
-        events = self._head.events_at(seqs).values()
+        events = self._conversation.events_at(seqs).values()
         return self._accounted([event for event in events if isinstance(event, e.MessageAdded)])
 
     def _accounted(self, messages: Sequence[e.MessageAdded]) -> list[Accounted]:
         if not messages:
             return []
         event = self.event
-        withdrawn = Withdrawn(self._head.at(event.seq), messages[0].seq)
+        withdrawn = Withdrawn(self._conversation.at(event.seq), messages[0].seq)
         reasons = dict(zip(event.recalled, event.recall_reasons, strict=False))
-        asker = self._head.event(event.question, e.MessageAdded).member if event.question else None
+        asker = (
+            self._conversation.event(event.question, e.MessageAdded).member
+            if event.question
+            else None
+        )
         found = []
         for message in messages:
             seq, reason = message.seq, ""
             ranges = (fate for first, last, fate in reversed(self.ranges) if first <= seq <= last)
-            is_own = is_for(message, asker)
+            is_own = is_for(asker, message)
             fate: Fate = next(
                 (f for f in ranges if f != "other_member" or not is_own), "not_needed"
             )
@@ -165,12 +170,12 @@ class Audit:
 
     def diff(self) -> Diff:
         numbers = range(self.n - 1, max(self.n - _REQUESTS_BACK, 0), -1)
-        earlier = (_request(self._head, n) for n in numbers)
+        earlier = (_request(self._conversation, n) for n in numbers)
         event = next((request for request in earlier if request.purpose == self.purpose), None)
         now = self.sections()
         if event is None:
             return Diff(0, 0, 0, False, [], now, [])
-        before = Audit(self._head, event)
+        before = Audit(self._conversation, event)
         then = before.sections()
         pairs = enumerate(zip(then, now, strict=False))
         shared = next((n for n, (a, b) in pairs if a.value != b.value), min(len(then), len(now)))
@@ -231,54 +236,60 @@ def _words(value: Any) -> Iterator[str]:
             yield f"({value['type']})"
 
 
-def requests(head: Head, after: int = 0) -> Iterator[e.RequestRecorded]:
+def requests(conversation: ConversationAt, after: int = 0) -> Iterator[e.RequestRecorded]:
     """The conversation's requests, from number `after` + 1."""
-    found = head.oldest(e.RequestRecorded, _seq_before(head, after + 1))
+    found = conversation.oldest(e.RequestRecorded, _seq_before(conversation, after + 1))
     return (request for request in found if request.n > after)
 
 
-def audit(head: Head, n: int | None) -> Audit:
+def audit(conversation: ConversationAt, n: int | None) -> Audit:
     """Request `n`, or the last."""
-    total, label = head.state.requests, head.lineage.label
+    total, label = conversation.state.requests, conversation.label
     if not total:
-        why = f": it was imported from {head.started.source}" if head.started.source else ""
+        why = (
+            f": it was imported from {conversation.started.source}"
+            if conversation.started.source
+            else ""
+        )
         raise NotFound(f"conversation {label} has no recorded requests{why}")
     n = total if n is None else n
     if not 1 <= n <= total:
         raise NotFound(f"conversation {label} has requests 1 to {total}, and no request {n}")
-    return Audit(head, _request(head, n))
+    return Audit(conversation, _request(conversation, n))
 
 
-def _request(head: Head, n: int) -> e.RequestRecorded:
+def _request(conversation: ConversationAt, n: int) -> e.RequestRecorded:
     # One at a time: looking ahead for more could mean reading through a whole import.
-    found = head.events(_seq_before(head, n), types=(e.RequestRecorded.type,), page=1)
+    found = conversation.events(
+        _seq_before(conversation, n), types=(e.RequestRecorded.type,), page=1
+    )
     for request in found:
         if isinstance(request, e.RequestRecorded) and request.n == n:
             return request
-    raise DamagedEvent(head.lineage.label, head.state.seq, f"request {n} is missing")
+    raise DamagedEvent(conversation.label, conversation.state.seq, f"request {n} is missing")
 
 
-def audit_reply(head: Head, seq: int) -> Audit:
+def audit_reply(conversation: ConversationAt, seq: int) -> Audit:
     """The request behind a reply. One that is still streaming goes by its request's own seq."""
-    for event in head.events(seq - 1, seq) if seq > 0 else ():
+    for event in conversation.events(seq - 1, seq) if seq > 0 else ():
         if isinstance(event, e.MessageAdded) and event.request:
-            event = head.event(event.request, e.RequestRecorded)
+            event = conversation.event(event.request, e.RequestRecorded)
         if isinstance(event, e.RequestRecorded):
-            return Audit(head, event)
-    raise NotFound(f"message {seq} of conversation {head.lineage.label} has no recorded request")
+            return Audit(conversation, event)
+    raise NotFound(f"message {seq} of conversation {conversation.label} has no recorded request")
 
 
-def _seq_before(head: Head, n: int) -> int:
+def _seq_before(conversation: ConversationAt, n: int) -> int:
     """A seq shortly before request `n`. Snapshots count requests, so they can be searched."""
-    low, high = (0, 0), (head.state.seq + 1, head.state.requests)
+    low, high = (0, 0), (conversation.state.seq + 1, conversation.state.requests)
     steps = 0
     while high[0] - low[0] > 2 * SNAPSHOT_EVERY:
         # Requests are spread evenly more often than not. Halving bounds the other cases.
         share = (n - low[1]) / (high[1] - low[1] + 1) if steps % 3 < 2 else 0.5
         probe = low[0] + int((high[0] - low[0]) * min(share, 1))
         probe = min(max(probe, low[0] + SNAPSHOT_EVERY), high[0] - 1)
-        stream = head.lineage.holder(probe)
-        snapshot = head.lineage.store.snapshot(stream, probe)
+        stream = conversation.lineage.holder(probe)
+        snapshot = conversation.lineage.store.snapshot(stream, probe)
         restored = restore_snapshot(snapshot[1]) if snapshot and snapshot[0] > low[0] else None
         if restored is None:
             break

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar
 
-from turnlog.engine import events as e
-from turnlog.engine.errors import DamagedEvent
-from turnlog.engine.handle import conversation_id
-from turnlog.engine.limits import clean_text, whole_numbers
+from turnlog.engine.decide.reference import conversation_id
 from turnlog.engine.log.store import LAST_SEQ
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import DamagedEvent
+from turnlog.engine.model.limits import clean_text, whole_numbers
+from turnlog.engine.model.policy import Policy
 from turnlog.projections.history import UNTITLED, title
 from turnlog.projections.views import Change, Table, View, Views, newest_of_each
 
@@ -76,16 +77,16 @@ class Sessions(View):
         elif kind == e.ConversationActivated.type:
             row["activated"] = position
         try:
-            head = change.head
-            state = head.state
+            conversation = change.head
+            state = conversation.state
             if state.deleted:
                 return
-            row["name"] = head.lineage.label
-            row |= _identity(head.started)
-            row |= {"title": title(head), "messages": state.messages}
-            row["damage"] = head.damage and str(head.damage)
+            row["name"] = conversation.label
+            row |= _identity(conversation.started)
+            row |= {"title": title(conversation), "messages": state.messages}
+            row["damage"] = conversation.damage and str(conversation.damage)
             row |= {"updated_at": state.updated_at, "ended": int(state.ended)}
-            row["needs_upkeep"] = int(head.policy.needs_upkeep)
+            row["needs_upkeep"] = int(conversation.policy.needs_upkeep)
         except DamagedEvent as damage:
             # With no title, so that none outlasts the purge of a damaged conversation.
             row |= {"damage": str(damage), "messages": 1, "title": None}
@@ -138,7 +139,9 @@ def active(views: Views, user: str | None) -> Session | None:
     return found[0] if found else None
 
 
-def open_streams(views: Views, only_needing_upkeep: bool) -> list[str]:
+def open_streams(views: Views, log_policy: Policy | None) -> list[str]:
+    """Those that upkeep may have work in."""
+    only_needing_upkeep = not (log_policy and log_policy.needs_upkeep)
     sql = "SELECT stream FROM sessions WHERE ended = 0 AND damage IS NULL AND needs_upkeep >= ?"
     rows = views.read(Sessions(), lambda db: db.execute(sql, [int(only_needing_upkeep)]))
     return [stream for (stream,) in rows]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from turnlog.engine import events as e
-from turnlog.engine.errors import InvalidInput
-from turnlog.engine.limits import check_kind, clean_text
-from turnlog.engine.parts import Usage
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import InvalidInput
+from turnlog.engine.model.limits import check_kind, clean_text
+from turnlog.engine.model.parts import Usage
 from turnlog.projections.views import Change, Table, View, Views
 
 GROUPS = ("day", "model", "user")
@@ -28,8 +28,11 @@ class UsageView(View):
     def forget(self, change: Change) -> None:
         """What was spent stays counted. A purge can take only whose it was."""
         if change.row.type == e.EventsPurged.type:
-            head = change.head
-            change.put("usage_owners", owner=None if head.state.purged else head.started.user)
+            conversation = change.head
+            change.put(
+                "usage_owners",
+                owner=None if conversation.state.purged else conversation.started.user,
+            )
 
     def apply(self, change: Change) -> None:
         event = change.event

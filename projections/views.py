@@ -11,8 +11,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Protocol, TypeVar
 
-from turnlog.engine import events as e
-from turnlog.engine.errors import (
+from turnlog.engine.log.codec import decode
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.journal import Journal
+from turnlog.engine.log.store import LogRow, is_full
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import (
     DamagedEvent,
     DiskFull,
     InvalidInput,
@@ -20,15 +24,10 @@ from turnlog.engine.errors import (
     StoreAway,
     StoreError,
 )
-from turnlog.engine.limits import check_kind
-from turnlog.engine.log.codec import decode
-from turnlog.engine.log.head import Head
-from turnlog.engine.log.journal import Journal
-from turnlog.engine.log.store import LogRow, is_full
+from turnlog.engine.model.limits import check_kind
+from turnlog.engine.model.progress import Progress
 
 T = TypeVar("T")
-Progress = Callable[[int, int], object]
-"""Told how much is done, and how much there is."""
 
 _BATCH = 2_000
 _ENDINGS = (e.ConversationDeleted.type, e.EventsPurged.type)
@@ -114,7 +113,7 @@ class Change:
         return self._event
 
     @property
-    def head(self) -> Head:
+    def head(self) -> ConversationAt:
         """The conversation as it is now, which may be later than this event."""
         return self._journal.peek(self.row.stream)
 
@@ -187,8 +186,14 @@ def newest_of_each(changes: list[Change]) -> list[Change]:
 class Views:
     """Keeps views up with the log. A view's rows and its position commit together."""
 
-    def __init__(self, journal: Journal, store: ViewStore) -> None:
-        self.journal, self.store = journal, store
+    def __init__(
+        self, journal: Journal, store: ViewStore, built_in: Callable[[Views], list[View]]
+    ) -> None:
+        self.journal, self.store, self._built_in = journal, store, built_in
+
+    def built_in(self) -> list[View]:
+        """Made when asked for, since some are slow to import."""
+        return self._built_in(self)
 
     def read(self, view: View, query: Callable[[Database], T]) -> T:
         """Run a query that sees every write acknowledged before it."""
@@ -218,13 +223,13 @@ class Views:
 
         return self.repairing(view, caught_up)
 
-    def take_in_purges(self, streams: Collection[str], built_in: Sequence[View]) -> None:
+    def take_in_purges(self, streams: Collection[str]) -> None:
         """Leave no view with rows that were made from erased text.
 
         One that this process cannot run loses the streams' rows. It makes them again, as they now
         read, when it reaches the purge.
         """
-        runnable = {view.name: view for view in built_in}
+        runnable = {view.name: view for view in self.built_in()}
         for name in self.store.view_names():
             if view := runnable.get(name):
                 self.repairing(view, partial(self.catch_up, view))

@@ -10,7 +10,7 @@ import pytest
 
 import turnlog
 from turnlog.adapters.settings import KEYS
-from turnlog.engine.events import EVENT_TYPES
+from turnlog.engine.model.events import EVENT_TYPES
 
 ROOT = Path(__file__).parent.parent
 PAGES = {

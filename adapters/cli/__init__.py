@@ -13,7 +13,7 @@ def main() -> None:
     gc.set_threshold(20_000)  # imports make many objects and no garbage
     from turnlog.adapters.cli.app import app
     from turnlog.adapters.cli.output import complain
-    from turnlog.engine.errors import TurnlogError
+    from turnlog.engine.model.errors import TurnlogError
 
     for name in _COMMAND_MODULES:
         import_module(f"turnlog.adapters.cli.{name}")

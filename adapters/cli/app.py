@@ -25,6 +25,7 @@ Limit = Annotated[int | None, typer.Option(min=0, help="At most this many.")]
 User = Annotated[str | None, typer.Option(help="Only this user's.")]
 System = Annotated[str | None, typer.Option(help="The system prompt.")]
 Owner = Annotated[str | None, typer.Option(help="The user it belongs to.")]
+Timeout = Annotated[float, typer.Option(help="Seconds that a turn may take.")]
 Db = Annotated[str | None, typer.Option(help="A file or postgresql:// URL [TURNLOG_DB].")]
 Model = Annotated[str | None, typer.Option(help="PROVIDER:NAME [TURNLOG_MODEL].")]
 Config = Annotated[str | None, typer.Option(help="A YAML settings file [TURNLOG_CONFIG].")]
@@ -47,9 +48,11 @@ class Env:
     def __init__(self, flags: dict[str, str | None], closing: ExitStack) -> None:
         self._flags, self._closing = flags, closing
 
+    def flag(self, name: str) -> str | None:
+        return self._flags.get(name) or _before_the_command.get(name)
+
     def given(self, name: str) -> str | None:
-        flag = self._flags.get(name) or _before_the_command.get(name)
-        return flag or os.environ.get(f"TURNLOG_{name.upper()}") or None
+        return self.flag(name) or os.environ.get(f"TURNLOG_{name.upper()}") or None
 
     @cached_property
     def settings(self) -> Settings | None:

@@ -33,8 +33,9 @@ def add(env: Env, id: Id, role: str, text: str, user: Owner = None) -> None:
 
 @command()
 def configure(env: Env, id: Id, system: System = None, metadata: Metadata = None) -> None:
-    """Change the system prompt or the metadata or, with --config, the policy."""
-    env.find(id).configure(system=system, metadata=_object(metadata))
+    """Change the system prompt or the metadata or, with --config, give it its own policy."""
+    policy = env.settings.policy if env.settings and env.flag("config") else None
+    env.find(id).configure(system=system, metadata=_object(metadata), policy=policy)
 
 
 @command()

@@ -8,8 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import turnlog
-from turnlog.adapters.cli.app import Env, command
-from turnlog.adapters.cli.talk import Timeout
+from turnlog.adapters.cli.app import Env, Timeout, command
 
 _LOOPBACK = "127.0.0.1"
 _SHORTEST_PUBLIC_TOKEN = 16

@@ -10,10 +10,9 @@ import typer
 import turnlog
 from turnlog.adapters import shapes
 from turnlog.adapters.cli import output
-from turnlog.adapters.cli.app import Env, Id, Json, Owner, System, command
+from turnlog.adapters.cli.app import Env, Id, Json, Owner, System, Timeout, command
 from turnlog.adapters.cli.output import safe, styled
 
-Timeout = Annotated[float, typer.Option(help="Seconds that a turn may take.")]
 Params = Annotated[
     list[str] | None, typer.Option("--param", metavar="NAME=JSON", help="A model parameter.")
 ]
@@ -27,8 +26,8 @@ def demo(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="For --serve.")] = None,
 ) -> None:
     """Play a long support conversation, and show what the model saw. Needs no key or network."""
+    from turnlog.adapters.cli.demo import play, show
     from turnlog.adapters.cli.serve import run_server
-    from turnlog.adapters.demo import play, show
 
     with play.played(keep, env.model if serve else None) as log:
         if serve:
@@ -126,7 +125,7 @@ def _next_line() -> str | None:
 def _play(turn: "turnlog.Turn", json: bool) -> "turnlog.Turn":
     import asyncio
 
-    from turnlog.adapters.models.endpoint import close_connections
+    from turnlog.adapters.providers.endpoint import close_connections
 
     async def play() -> None:
         loop = asyncio.get_running_loop()

@@ -13,7 +13,7 @@ from turnlog.adapters.cli import output
 from turnlog.adapters.cli.app import Env, Json, User, command
 
 if TYPE_CHECKING:
-    from turnlog.api.transfer import Imported
+    from turnlog.adapters.files.importing.result import Imported
 
 
 class Format(StrEnum):

@@ -6,12 +6,13 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from turnlog.adapters.models.openai import OpenAIModel
-from turnlog.adapters.models.openai_stream import ChatStream
-from turnlog.engine.errors import InvalidInput, ProviderError
-from turnlog.engine.events import ResponseRecorded
-from turnlog.engine.limits import clean_json
-from turnlog.engine.messages import NewMessage, simplest
+from turnlog.adapters.providers.models import ChatModel
+from turnlog.adapters.wire.chat_completions.reply import ChatReader
+from turnlog.engine.model.errors import InvalidInput
+from turnlog.engine.model.events import ResponseRecorded
+from turnlog.engine.model.failures import ProviderError
+from turnlog.engine.model.limits import clean_json
+from turnlog.engine.model.messages import NewMessage
 
 _DATA_LINE = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
 _FIELDS_READ = frozenset(
@@ -20,30 +21,30 @@ _FIELDS_READ = frozenset(
 )
 
 
-class Answer:
+class ProviderResponse:
     """`status` is 0 until the provider responds. `finished` is set once the first choice has its
     finish reason, and `ended` once the response is known to be whole."""
 
-    def __init__(self, model: OpenAIModel) -> None:
+    def __init__(self, model: ChatModel) -> None:
         self.status, self.finished, self.ended = 0, False, False
         self.raw = bytearray()
         self.error: str | None = None
         self._provider, self._is_stream = model.provider, False
-        self._stream = ChatStream(model.provider, self._note_latency, model.is_deepseek)
+        self._stream = ChatReader(model.provider, model.is_deepseek)
         self._other_fields: list[Any] = []
         self._began = time.monotonic()
         self._latency_ms: int | None = None
 
-    async def take_body(self, body: bytes) -> None:
+    def take_body(self, body: bytes) -> None:
         self.raw += body
         self.ended = True
         if 200 <= self.status < 300:
-            await self._take_json(body)
+            self._take_json(body)
         else:
             # Not the provider's words, which may quote a message that is later purged.
             self.error = f"{self._provider} answered {self.status}"
 
-    async def take_event(self, event: bytes) -> None:
+    def take_event(self, event: bytes) -> None:
         """One server-sent event."""
         self.raw += event
         self._is_stream = True
@@ -51,9 +52,9 @@ class Answer:
         if data == b"[DONE]":
             self.ended = True
         elif data:
-            await self._take_json(data)
+            self._take_json(data)
 
-    async def _take_json(self, data: bytes) -> None:
+    def _take_json(self, data: bytes) -> None:
         try:
             chunk = json.loads(data)
         except (ValueError, RecursionError):
@@ -64,7 +65,8 @@ class Answer:
             self.error = f"{self._provider} sent an error in place of its reply"
             return
         try:
-            await self._stream.take(chunk)
+            if self._stream.take(chunk) and self._latency_ms is None:
+                self._latency_ms = round((time.monotonic() - self._began) * 1000)
         except (ProviderError, InvalidInput) as error:
             self.error = str(error)
             return
@@ -80,10 +82,6 @@ class Answer:
                 with suppress(InvalidInput):
                     self._other_fields.append(clean_json(value, "the reply"))
 
-    async def _note_latency(self, kind: str, text: str) -> None:
-        if self._latency_ms is None:
-            self._latency_ms = round((time.monotonic() - self._began) * 1000)
-
     def reply(self, client_left: bool) -> NewMessage:
         fields: dict[str, Any] = {"latency_ms": self._latency_ms}
         if self._other_fields:
@@ -97,8 +95,7 @@ class Answer:
             completion = self._stream.completion(self.ended)
         except ProviderError as error:
             return NewMessage.of("assistant", text, status="failed", error=str(error), **fields)
-        fields.update(reason=completion.reason, usage=completion.usage)
-        return NewMessage.of("assistant", simplest(completion.parts), **fields)
+        return completion.message(**fields)
 
     def packed(self) -> str:
         return ResponseRecorded.text_for(bytes(self.raw), self._is_stream)

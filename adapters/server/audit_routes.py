@@ -11,7 +11,7 @@ from turnlog.adapters.server import bodies, schemas
 from turnlog.adapters.server.access import OPERATOR_ONLY, Chat, Record, TheLog
 from turnlog.adapters.server.limits import PageSize, Seq
 from turnlog.adapters.server.responses import Json
-from turnlog.engine import events as e
+from turnlog.engine.model import events as e
 from turnlog.engine.purge.run import Purged
 from turnlog.projections.usage import UsageRow
 

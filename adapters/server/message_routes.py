@@ -20,7 +20,7 @@ from turnlog.adapters.server.markdown import markdown_tree
 from turnlog.adapters.server.responses import Json
 from turnlog.adapters.server.tokens import Caller
 from turnlog.adapters.server.visibility import is_role_shown, is_shown, message_for, summary_for
-from turnlog.engine.limits import clean_text
+from turnlog.engine.model.limits import clean_text
 
 router = APIRouter(tags=["Messages"])
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import anyio
 
 from turnlog import Conversation, ConversationClosed, MessageAdded, NotFound, TextPart, Update
-from turnlog.engine.events import ConversationStarted, ReplyProgressed, TurnStarted
+from turnlog.engine.model.events import ConversationStarted, ReplyProgressed, TurnStarted
 
 _POLL_SECONDS = 0.1
 _POLLS_BETWEEN_CHECKS = 10

@@ -12,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 import turnlog
-from turnlog.engine.limits import clean_text
+from turnlog.engine.model.limits import clean_text
 
 logger = logging.getLogger("turnlog.server")
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from turnlog import Citation, Usage
-from turnlog.engine.parts import Role, Status
+from turnlog.engine.model.parts import Role, Status
 from turnlog.projections.audit import Fate
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -14,7 +15,6 @@ from turnlog.adapters.server.running import RunningTurns
 from turnlog.adapters.server.tokens import Tokens
 
 _CATCH_UP_SECONDS = 2.0
-_WATCH_SECONDS = 0.1
 _SECONDS_TO_FINISH = 5
 
 
@@ -65,9 +65,8 @@ class Service:
             asyncio.create_task(self._repeat(self._catch_up, _CATCH_UP_SECONDS)),
         ]
         try:
-            while not (await self._rest(_WATCH_SECONDS) or _uvicorn_is_exiting()):
-                pass
-            self._asked_to_stop.set()
+            with _on_signal(self._asked_to_stop.set):
+                await self._asked_to_stop.wait()
             await self.turns.stop()
             await asyncio.wait(jobs, timeout=_SECONDS_TO_FINISH)
         finally:
@@ -96,15 +95,33 @@ class Service:
         with suppress(_Stopping):
             await self.log.acatch_up(progress=between_batches)
 
-    async def _rest(self, seconds: float) -> bool:
-        """Returns whether it is time to stop."""
+    async def _rest(self, seconds: float) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._asked_to_stop.wait(), seconds)
-        return self._asked_to_stop.is_set()
 
 
-def _uvicorn_is_exiting() -> bool:
-    """uvicorn waits for open streams before it tells an app, and never tells a mounted one.
-    Its signal handler is a method of the server, which knows."""
-    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
-    return bool(getattr(server, "should_exit", False))
+@contextmanager
+def _on_signal(callback: Callable[[], None]) -> Iterator[None]:
+    """Call back on Ctrl-C or SIGTERM, and then let the server's own handler run.
+
+    A server waits for open streams before it tells an app to stop, and never tells a mounted one.
+    """
+    loop = asyncio.get_running_loop()
+    theirs: dict[int, Callable[..., object]] = {}
+
+    def handle(number: int, frame: object) -> None:
+        loop.call_soon_threadsafe(callback)
+        theirs[number](number, frame)
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handler = signal.getsignal(number)
+            if callable(handler) and handler is not signal.default_int_handler:
+                theirs[number] = handler
+                signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for taken, given_back in theirs.items():
+            if signal.getsignal(taken) is handle:
+                signal.signal(taken, given_back)

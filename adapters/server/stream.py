@@ -11,7 +11,6 @@ from turnlog.adapters.server.cursor import Cursor
 from turnlog.adapters.server.responses import logger, to_json
 from turnlog.adapters.server.tokens import Caller
 from turnlog.adapters.server.visibility import call_for, message_for, result_for
-from turnlog.engine.decisions import end_notice
 
 EVENT_NAMES = {
     "begin": "answer_begin",
@@ -77,4 +76,4 @@ class Stream:
         """The other notices tell of the provider's errors, and are not for users."""
         if update.type != "notice":
             return False
-        return update.text == await anyio.to_thread.run_sync(lambda: end_notice(self.chat.policy))
+        return update.text == await anyio.to_thread.run_sync(lambda: self.chat.policy.notice_at_end)

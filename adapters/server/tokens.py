@@ -10,7 +10,7 @@ from functools import cached_property
 import orjson
 
 from turnlog import InvalidInput, Log
-from turnlog.engine.limits import clean_name
+from turnlog.engine.model.limits import clean_name
 
 DEFAULT_DAYS = 30
 MOST_DAYS = 3_650

@@ -10,7 +10,7 @@ from turnlog import FilePart, ImagePart, MessageAdded, TextPart, ToolCall, ToolR
 from turnlog.adapters.server.markdown import markdown_tree
 from turnlog.adapters.server.tokens import Caller
 from turnlog.adapters.shapes import message_shape
-from turnlog.engine.events import HistorySummarized
+from turnlog.engine.model.events import HistorySummarized
 
 _USER_ROLES = ("user", "assistant")
 _USER_FIELDS = frozenset(

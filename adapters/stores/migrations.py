@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from turnlog.adapters.stores.database import SqlDatabase
-from turnlog.engine import events as e
-from turnlog.engine.errors import DamagedEvent, StoreError
 from turnlog.engine.log.codec import decode
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import DamagedEvent, StoreError
 from turnlog.projections.views import Database
 
 FORMAT = 2

@@ -22,9 +22,9 @@ from turnlog.adapters.stores import migrations
 from turnlog.adapters.stores.database import StreamRow, Taken
 from turnlog.adapters.stores.recorders.postgres import Recorders
 from turnlog.adapters.stores.sql import SqlStore
-from turnlog.engine.errors import InvalidInput, StoreAway, StoreError
-from turnlog.engine.log.store import PAGE_BYTES, Batch, Link
-from turnlog.engine.processes import ForkSafe
+from turnlog.engine.concurrency.forking import ForkSafe
+from turnlog.engine.log.store import PAGE_BYTES, Link, RowBatch
+from turnlog.engine.model.errors import InvalidInput, StoreAway, StoreError
 from turnlog.projections.views import Database, View
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ _inherited: list[Recorders] = []
 """In a forked child, the parent's connections. Closing one would close it for the parent too."""
 
 
-class _Session:
+class _Transaction:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self.connection = connection
 
@@ -113,7 +113,7 @@ class PostgresStore(SqlStore, ForkSafe):
     @contextmanager
     def _transaction(
         self, connection: psycopg.Connection[Any], lock: str | None, keep: bool = True
-    ) -> Iterator[_Session]:
+    ) -> Iterator[_Transaction]:
         """With no `lock`, it only reads. The log's lock puts positions in the order of commits."""
         begin = [
             "BEGIN ISOLATION LEVEL READ COMMITTED" + (" READ ONLY" if lock is None else ""),
@@ -126,7 +126,7 @@ class PostgresStore(SqlStore, ForkSafe):
             begin.append(f"SELECT pg_advisory_xact_lock({key})")
         try:
             connection.execute("; ".join(begin).encode())
-            yield _Session(connection)
+            yield _Transaction(connection)
             if lock is not None and keep:
                 connection.commit()
         finally:
@@ -173,7 +173,7 @@ class PostgresStore(SqlStore, ForkSafe):
     def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         def once() -> list[Any]:
             with self._connected() as connection:
-                return _Session(connection).execute(sql, parameters)
+                return _Transaction(connection).execute(sql, parameters)
 
         return self.riding_out(once)
 
@@ -201,7 +201,7 @@ class PostgresStore(SqlStore, ForkSafe):
             except psycopg.errors.ReadOnlySqlTransaction:
                 raise InvalidInput("a query only reads; nothing was changed") from None
 
-    def append_all(self, batches: Sequence[Batch]) -> bool:
+    def append_all(self, batches: Sequence[RowBatch]) -> bool:
         attempts = 0
 
         def attempt() -> bool:
@@ -214,7 +214,7 @@ class PostgresStore(SqlStore, ForkSafe):
 
         return self.riding_out(attempt)
 
-    def _is_stored(self, batch: Batch) -> bool:
+    def _is_stored(self, batch: RowBatch) -> bool:
         last = batch.rows[-1]
         return self.read_each(batch.stream, [last[0]]) == [last]
 
@@ -239,14 +239,14 @@ class PostgresStore(SqlStore, ForkSafe):
         return hashes == [(link.hash,) for link in links]
 
     def record(self, db: Database, events: list[StreamRow], snapshots: list[StreamRow]) -> None:
-        connection = cast(_Session, db).connection
+        connection = cast(_Transaction, db).connection
         if events:
             self._recorders.events.insert_on(connection, events)
         if snapshots:
             self._recorders.snapshots.insert_on(connection, snapshots)
 
     def advance(self, db: Database, view: View, position: int) -> None:
-        self._recorders.tracking.track_on(cast(_Session, db).connection, view.name, position)
+        self._recorders.tracking.track_on(cast(_Transaction, db).connection, view.name, position)
 
     def has_table(self, db: Database, name: str) -> bool:
         sql = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = ?"

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from turnlog.adapters.stores.sql_log import SqlLog
-from turnlog.engine.errors import StoreError
+from turnlog.engine.model.errors import StoreError
 from turnlog.projections.views import Database, View
 
 

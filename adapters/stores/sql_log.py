@@ -7,10 +7,10 @@ from functools import cache
 from itertools import islice
 
 from turnlog.adapters.stores.database import SqlDatabase, StreamRow, Taken
-from turnlog.engine.errors import Conflict
-from turnlog.engine.events import EventsPurged
 from turnlog.engine.log.codec import HASH, Row
-from turnlog.engine.log.store import LAST_SEQ, Batch, Erasure, Link, LogRow, Types
+from turnlog.engine.log.store import LAST_SEQ, Erasure, Link, LogRow, RowBatch, Types
+from turnlog.engine.model.errors import Conflict
+from turnlog.engine.model.events import EventsPurged
 from turnlog.projections.views import Database
 
 _ROWS_PER_STATEMENT = 500
@@ -21,13 +21,13 @@ class SqlLog(SqlDatabase):
     def hash_column(self) -> str:
         return f"substr({self.state_column}, {HASH.start + 1}, {HASH.stop - HASH.start})"
 
-    def append(self, batches: Sequence[Batch]) -> list[bool]:
+    def append(self, batches: Sequence[RowBatch]) -> list[bool]:
         if self.append_all(batches):
             return [True] * len(batches)
         # A conflict is rare, so worth no savepoints: find out whose it was.
         return [len(batches) > 1 and self.append_all([batch]) for batch in batches]
 
-    def append_all(self, batches: Sequence[Batch]) -> bool:
+    def append_all(self, batches: Sequence[RowBatch]) -> bool:
         try:
             with self.writing() as db:
                 self._insert(db, batches)
@@ -35,7 +35,7 @@ class SqlLog(SqlDatabase):
             return False
         return True
 
-    def _insert(self, db: Database, batches: Sequence[Batch]) -> None:
+    def _insert(self, db: Database, batches: Sequence[RowBatch]) -> None:
         links = [batch.decided_on for batch in batches if batch.decided_on]
         if links and not self.are_stored(db, links):
             raise Taken
@@ -46,7 +46,7 @@ class SqlLog(SqlDatabase):
                 raise Taken
             _insert_lookups(db, batch)
 
-    def replace_lookups(self, batch: Batch, through: int) -> None:
+    def replace_lookups(self, batch: RowBatch, through: int) -> None:
         stream = batch.stream
         with self.writing() as db:
             # The batch would bring back the name, keys or fingerprint that such a purge took.
@@ -194,12 +194,12 @@ def _is_purged_since(db: Database, link: Link) -> bool:
     return bool(db.execute(sql, (link.stream, link.seq, LAST_SEQ)))
 
 
-def _insert_lookups(db: Database, batch: Batch) -> None:
+def _insert_lookups(db: Database, batch: RowBatch) -> None:
     stream = batch.stream
     if batch.name:
         db.execute("INSERT INTO names VALUES (?, ?, ?)", (*batch.name, stream))
     if batch.keys:
-        rows = [(stream, *key) for key in batch.keys]
+        rows = [(stream, key, seq) for key, seq in batch.keys.items()]
         db.execute_many("INSERT INTO message_keys VALUES (?, ?, ?)", rows)
     for ancestor in batch.ancestors:
         db.execute("INSERT INTO forks VALUES (?, ?) ON CONFLICT DO NOTHING", (ancestor, stream))
@@ -211,7 +211,7 @@ def _insert_lookups(db: Database, batch: Batch) -> None:
         )
 
 
-def _snapshots(batch: Batch) -> list[StreamRow]:
+def _snapshots(batch: RowBatch) -> list[StreamRow]:
     return [(batch.stream, seq, "state", data) for seq, data in batch.snapshots]
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, cast
 from turnlog.adapters.stores import migrations
 from turnlog.adapters.stores.database import StreamRow
 from turnlog.adapters.stores.sql import SqlStore
-from turnlog.adapters.stores.sqlite_file import Session, SqliteFile
-from turnlog.engine.errors import StoreError
+from turnlog.adapters.stores.sqlite_file import SqliteFile, Transaction
 from turnlog.engine.log.store import Link
+from turnlog.engine.model.errors import StoreError
 from turnlog.projections.views import Database, View
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class SqliteStore(SqlStore):
             with self.writing() as db:
                 self._migrate(db)
 
-    def _format(self, db: Session) -> tuple[int, set[str]]:
+    def _format(self, db: Transaction) -> tuple[int, set[str]]:
         """Its number, 0 for an empty file, and the tables that are there."""
         application = db.execute("PRAGMA application_id")[0][0]
         found = db.execute("PRAGMA user_version")[0][0]
@@ -68,7 +68,7 @@ class SqliteStore(SqlStore):
         migrations.refuse_newer(found, self.path)
         return found, tables
 
-    def _migrate(self, db: Session) -> None:
+    def _migrate(self, db: Transaction) -> None:
         found, tables = self._format(db)  # again: another process may have been quicker
         self.lookups_missing = migrations.lacks_lookups(found, tables)
         self.upgraded = 0 < found < migrations.FORMAT
@@ -79,7 +79,7 @@ class SqliteStore(SqlStore):
         db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {migrations.FORMAT}")
 
-    def _upgrade(self, db: Session, found: int) -> None:
+    def _upgrade(self, db: Transaction, found: int) -> None:
         from sqlite_utils import Migrations
 
         from turnlog.adapters.stores.sqlite_scrub import UNCHECKED
@@ -109,11 +109,11 @@ class SqliteStore(SqlStore):
     def query(self, sql: str, parameters: Sequence[Any]) -> list[dict[str, Any]]:
         return self._file.query(sql, parameters)
 
-    def reading(self) -> Session:
-        return Session(self._file, writes=False)
+    def reading(self) -> Transaction:
+        return Transaction(self._file, writes=False)
 
-    def writing(self, view: str = "", keep: bool = True) -> Session:
-        return Session(self._file, True, keep)
+    def writing(self, view: str = "", keep: bool = True) -> Transaction:
+        return Transaction(self._file, True, keep)
 
     def are_stored(self, db: Database, links: Sequence[Link]) -> bool:
         for stream, seq, chain_hash in links:
@@ -123,13 +123,13 @@ class SqliteStore(SqlStore):
         return True
 
     def record(self, db: Database, events: list[StreamRow], snapshots: list[StreamRow]) -> None:
-        connection = cast(Session, db).connection
+        connection = cast(Transaction, db).connection
         self._recorders.events.insert_on(connection, events)
         if snapshots:
             self._recorders.snapshots.insert_on(connection, snapshots)
 
     def advance(self, db: Database, view: View, position: int) -> None:
-        self._recorders.tracking.track_on(cast(Session, db).connection, view.name, position)
+        self._recorders.tracking.track_on(cast(Transaction, db).connection, view.name, position)
 
     def has_table(self, db: Database, name: str) -> bool:
         return bool(
@@ -137,7 +137,7 @@ class SqliteStore(SqlStore):
         )
 
     def create_tables(self, db: Database, view: View) -> None:
-        tables = _with_utilities(cast(Session, db))
+        tables = _with_utilities(cast(Transaction, db))
         for name, table in view.tables.items():
             columns: dict[str, Any] = {"stream": str, **table.columns}
             created = tables.create_table(name, columns, pk=("stream", *table.key))
@@ -192,7 +192,7 @@ def create_private(path: str) -> None:
         raise StoreError(f"cannot create {path}: {error.strerror}") from None
 
 
-def _with_utilities(db: Session) -> sqlite_utils.Database:
+def _with_utilities(db: Transaction) -> sqlite_utils.Database:
     import sqlite_utils  # slow to import, and needed only to make tables
 
     return sqlite_utils.Database(db.connection, recursive_triggers=False, execute_plugins=False)

@@ -19,9 +19,9 @@ from urllib.parse import quote
 
 from turnlog.adapters.stores.database import Taken
 from turnlog.adapters.stores.sqlite_pool import Pool
-from turnlog.engine.errors import DiskFull, InvalidInput, StoreError
+from turnlog.engine.concurrency.forking import ForkSafe
 from turnlog.engine.log.store import PAGE_BYTES
-from turnlog.engine.processes import ForkSafe
+from turnlog.engine.model.errors import DiskFull, InvalidInput, StoreError
 
 BUSY_SECONDS = 60
 
@@ -36,7 +36,7 @@ _SETTINGS = (
 )
 
 
-class Session:
+class Transaction:
     """One borrowed connection. As a context manager, it is one transaction."""
 
     __slots__ = ("_file", "_keep", "_writes", "connection")
@@ -44,7 +44,7 @@ class Session:
     def __init__(self, file: SqliteFile, writes: bool, keep: bool = True) -> None:
         self._file, self._writes, self._keep = file, writes, keep
 
-    def __enter__(self) -> Session:
+    def __enter__(self) -> Transaction:
         file = self._file
         if self._writes:
             file.write_lock.acquire()  # threads queue here, which is fairer than SQLite's polling

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from turnlog.engine.errors import StoreError
+from turnlog.engine.model.errors import StoreError
 
 _IDLE_CONNECTIONS = 8
 _SECONDS_TO_PAUSE = 10

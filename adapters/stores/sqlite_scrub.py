@@ -14,9 +14,9 @@ from collections.abc import Callable, Sequence
 import orjson
 
 from turnlog.adapters.stores import sqlite_gaps
-from turnlog.adapters.stores.sqlite_file import Session, SqliteFile
-from turnlog.engine.errors import StoreError
-from turnlog.projections.terms import terms
+from turnlog.adapters.stores.sqlite_file import SqliteFile, Transaction
+from turnlog.engine.model.errors import StoreError
+from turnlog.projections.search.terms import terms
 
 UNCHECKED = "free_space_unchecked"
 """This table marks a file that may have been written without `secure_delete`."""
@@ -48,7 +48,7 @@ def scrub(
 def _merge_index(file: SqliteFile) -> None:
     """FTS5 only marks a term as deleted. It goes when all segments have been merged into one."""
 
-    def step(db: Session, pages: int) -> bool:
+    def step(db: Transaction, pages: int) -> bool:
         before = db.connection.total_changes
         db.execute("INSERT INTO search_terms (search_terms, rank) VALUES ('merge', ?)", (pages,))
         return db.connection.total_changes - before > 1
@@ -58,7 +58,7 @@ def _merge_index(file: SqliteFile) -> None:
     has_started = False
     while True:
         began = time.monotonic()
-        with Session(file, writes=True) as db:
+        with Transaction(file, writes=True) as db:
             has_more = step(db, _INDEX_PAGES_A_STEP)
             if not (has_more or has_started):
                 has_more, has_started = step(db, -_INDEX_PAGES_A_STEP), True

@@ -1,1 +1,1 @@
-"""The append-only log: bytes and chain, state, reading, writing, verifying and erasing."""
+"""The append-only log: its bytes and chain, and how a conversation is read and written."""

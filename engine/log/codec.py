@@ -21,8 +21,10 @@ from typing import Any
 import orjson
 from pydantic import BaseModel, ValidationError
 
-from turnlog.engine.errors import DamagedEvent, first_problem
-from turnlog.engine.events import EVENT_TYPES, Event, EventVoided
+from turnlog.engine.model.errors import DamagedEvent, first_problem
+from turnlog.engine.model.events import EVENT_TYPES, Event, EventVoided
+from turnlog.engine.model.policy import Policy
+from turnlog.engine.model.upcasters import UPCASTERS
 
 Row = tuple[int, str, bytes]
 """A stored event: its seq, type and bytes."""
@@ -32,6 +34,7 @@ HASH = slice(9, 52)
 
 _WELL_BEGUN = re.compile(rb'\{"hash":"[A-Za-z0-9+/]{43}"')
 _LASTING_STARTS = 54
+_VERSION_MARKS = {name: b',"v":%d,' % kind.version for name, kind in EVENT_TYPES.items()}
 _ERASED = b',"erased":true,"digest'
 _Fields = tuple[tuple[str, Any], ...]
 
@@ -58,14 +61,29 @@ def decode(row: Row, conversation: str) -> Event:
     if kind is None:
         raise DamagedEvent(conversation, seq, f"its type {type_name!r} is unknown")
     try:
-        event: Event = kind.__pydantic_validator__.validate_json(data)
+        if data.startswith(_VERSION_MARKS[type_name], _LASTING_STARTS):
+            event: Event = kind.__pydantic_validator__.validate_json(data)
+        else:
+            event = kind.model_validate(_upcast(kind, orjson.loads(data)))
     except ValidationError as error:
         raise DamagedEvent(conversation, seq, first_problem(error)) from None
+    except (ValueError, TypeError):
+        raise DamagedEvent(conversation, seq, "its bytes are not an event") from None
+    except KeyError:
+        raise DamagedEvent(conversation, seq, "its version is unknown") from None
     if event.seq != seq:
         raise DamagedEvent(conversation, seq, f"event {event.seq} stands in its place")
-    if not data.startswith(b',"v":1,', _LASTING_STARTS):
-        raise DamagedEvent(conversation, seq, "its version is unknown")
     return event
+
+
+def _upcast(kind: type[Event], fields: dict[str, Any]) -> dict[str, Any]:
+    """Raises `KeyError` unless it is of an earlier version that we know."""
+    version = fields["v"]
+    while True:
+        fields = UPCASTERS[kind.type, version](fields)
+        version += 1
+        if version == kind.version:
+            return fields
 
 
 def stored_hash(data: bytes) -> bytes:
@@ -124,6 +142,8 @@ def _members(values: dict[str, Any], fields: _Fields) -> bytes:
 
 def _nested(value: BaseModel) -> dict[str, Any]:
     values = value.__dict__
+    if isinstance(value, Policy):  # its defaults may change, unlike those of the other shapes
+        return {name: values[name] for name in sorted(value.model_fields_set)}
     return {
         name: values[name]
         for name, default in _defaults(type(value))

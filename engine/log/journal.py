@@ -1,4 +1,4 @@
-"""The way into the log: cached heads, and writes that share their commits.
+"""The way into the log: cached conversations, and writes that share their commits.
 
 A write is a decision: a function that records events on a draft. It commits only if the
 conversation is still where the draft began; if not, it is decided again. Whichever thread holds
@@ -15,18 +15,18 @@ from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from turnlog.engine.errors import Conflict, StoreError
-from turnlog.engine.log.head import Draft, Head
+from turnlog.engine.concurrency.forking import ForkSafe
+from turnlog.engine.concurrency.wakeup import Loop
+from turnlog.engine.log.conversation import ConversationAt, Draft
 from turnlog.engine.log.store import Store
-from turnlog.engine.processes import ForkSafe
-from turnlog.engine.wakeup import Loop
+from turnlog.engine.model.errors import Conflict, StoreError
 
 if TYPE_CHECKING:
     import anyio
 
 T = TypeVar("T")
 
-_CACHED_HEADS = 512
+_CACHED_CONVERSATIONS = 512
 _CACHED_BYTES = 48 * 2**20
 _USES_BETWEEN_WEIGHINGS = 8
 _MOST_WRITES_PER_COMMIT = 256
@@ -39,9 +39,15 @@ def now() -> int:
     return time.time_ns() // 1_000_000
 
 
+class Postponed:
+    """What a decision returns if something slow must be done first. Its draft is dropped."""
+
+    __slots__ = ()
+
+
 class Writer(Protocol):
     def draft(self, fresh: bool) -> Draft:
-        """A draft on the cached head or, if `fresh`, on the store's."""
+        """A draft on the conversation as it is cached or, if `fresh`, as it is stored."""
 
     def committed(self, draft: Draft) -> None: ...
 
@@ -58,19 +64,23 @@ class _Write(Generic[T]):
         self.writer, self.decide = writer, decide
 
     def attempt(self, fresh: bool) -> Draft:
-        """Events are checked against the store when they commit, so the cached head will do.
+        """Events are checked against the store when they commit, so the cache will do.
 
-        A refusal, or a decision to write nothing, has no such check and needs a fresh head.
+        A decision that writes nothing has no such check, and stands only if the cache is current.
         """
         draft = self.writer.draft(fresh)
         try:
             self.result = self.decide(draft)
-            if fresh or draft.batch.rows:
-                return draft
         except Exception:
-            if fresh or self.writer.draft(True).base.hash == draft.base.hash:
+            if fresh or self._is_current(draft):
                 raise
-        return self.attempt(True)
+            return self.attempt(True)
+        if isinstance(self.result, Postponed):
+            draft.batch.rows.clear()
+        return draft if draft.batch.rows or fresh or self._is_current(draft) else self.attempt(True)
+
+    def _is_current(self, draft: Draft) -> bool:
+        return self.writer.draft(True).base.hash == draft.base.hash
 
     def outcome(self) -> T:
         if self.error:
@@ -89,10 +99,10 @@ class Journal(ForkSafe):
 
     def _start_afresh(self) -> None:
         self.running_turns: set[tuple[str, int]] = set()
-        self._heads: OrderedDict[str, Head] = OrderedDict()
-        self._heads_lock = threading.Lock()
+        self._conversations: OrderedDict[str, ConversationAt] = OrderedDict()
+        self._cache_lock = threading.Lock()
         self._uses = 0
-        self._peeked: Head | None = None
+        self._peeked: ConversationAt | None = None
         self._waiting: deque[_Write[Any]] = deque()
         self._commit_lock = threading.Lock()
         self._work = threading.Condition(threading.Lock())
@@ -100,26 +110,26 @@ class Journal(ForkSafe):
 
     after_fork_in_child = _start_afresh
 
-    def head(self, stream: str, fresh: bool = True) -> Head:
+    def current(self, stream: str, fresh: bool = True) -> ConversationAt:
         """With `fresh`, it shows every write acknowledged so far, in any process."""
-        cached = self._heads.get(stream)
+        cached = self._conversations.get(stream)
         if cached is None:
-            return self._publish(Head.load(self.store, stream))
+            return self._publish(ConversationAt.load(self.store, stream))
         return self._publish(cached.refreshed()) if fresh else cached
 
-    def peek(self, stream: str) -> Head:
-        """A fresh head that does not push a live conversation out of the cache."""
-        cached = self._heads.get(stream) or self._peeked
+    def peek(self, stream: str) -> ConversationAt:
+        """`current`, without pushing a live conversation out of the cache."""
+        cached = self._conversations.get(stream) or self._peeked
         if cached and cached.lineage.stream == stream:
-            head = cached.refreshed()
+            conversation = cached.refreshed()
         else:
-            head = Head.load(self.store, stream)
-        self._peeked = head  # a view asks for one conversation many times in a row
-        return head
+            conversation = ConversationAt.load(self.store, stream)
+        self._peeked = conversation  # a view asks for one conversation many times in a row
+        return conversation
 
     def forget(self) -> None:
-        with self._heads_lock:
-            self._heads.clear()
+        with self._cache_lock:
+            self._conversations.clear()
             self._peeked = None
 
     def write(self, writer: Writer, decide: Callable[[Draft], T]) -> T:
@@ -162,28 +172,28 @@ class Journal(ForkSafe):
             self.store.close()
         self.forget()
 
-    def _publish(self, head: Head) -> Head:
-        stream, heads = head.lineage.stream, self._heads
-        with self._heads_lock:
-            cached = heads.get(stream)
-            # A head that was loaded anew may be the earlier one, if the store has gone back.
-            is_new = cached is None or cached.lineage is not head.lineage
-            if cached is None or is_new or cached.state.seq < head.state.seq:
-                cached = heads[stream] = head
-            heads.move_to_end(stream)
+    def _publish(self, conversation: ConversationAt) -> ConversationAt:
+        stream, conversations = conversation.stream, self._conversations
+        with self._cache_lock:
+            cached = conversations.get(stream)
+            # One that was just loaded wins even at a lower seq, since the store may have gone back.
+            is_new = cached is None or cached.lineage is not conversation.lineage
+            if cached is None or is_new or cached.state.seq < conversation.state.seq:
+                cached = conversations[stream] = conversation
+            conversations.move_to_end(stream)
             self._uses += 1
             if is_new or self._uses % _USES_BETWEEN_WEIGHINGS == 0:
                 self._trim()
         return cached
 
     def _trim(self) -> None:
-        heads = self._heads
-        if len(heads) > _CACHED_HEADS:
-            heads.popitem(last=False)
-        excess = sum(map(_WEIGHT, heads.values())) - _CACHED_BYTES
-        while excess > 0 and heads:
-            heaviest = max(heads.values(), key=_WEIGHT)
-            excess -= _WEIGHT(heads.pop(heaviest.lineage.stream))
+        conversations = self._conversations
+        if len(conversations) > _CACHED_CONVERSATIONS:
+            conversations.popitem(last=False)
+        excess = sum(map(_WEIGHT, conversations.values())) - _CACHED_BYTES
+        while excess > 0 and conversations:
+            heaviest = max(conversations.values(), key=_WEIGHT)
+            excess -= _WEIGHT(conversations.pop(heaviest.lineage.stream))
 
     def _serve(self) -> None:
         while True:
@@ -214,7 +224,7 @@ class Journal(ForkSafe):
             if write.done or id(write.writer) in busy:
                 continue
             try:
-                cached = self._heads.get(draft.batch.stream) if draft else None
+                cached = self._conversations.get(draft.batch.stream) if draft else None
                 if draft is None or (cached and cached.hash != draft.base.hash):
                     draft = write.attempt(fresh=write.give_up_at is not None)
             except Exception as error:
@@ -249,7 +259,7 @@ class Journal(ForkSafe):
                 write.give_up_at = time.monotonic() + _RETRY_SECONDS
             elif time.monotonic() > write.give_up_at:
                 write.done = True
-                write.error = Conflict(f"conversation {draft.lineage.label} is too busy; try again")
+                write.error = Conflict(f"conversation {draft.label} is too busy; try again")
 
 
 def _stopped() -> StoreError:

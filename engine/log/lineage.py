@@ -9,10 +9,10 @@ import warnings
 from base64 import urlsafe_b64encode
 from collections.abc import Collection, Iterable, Iterator
 
-from turnlog.engine.errors import ConversationLost, DamagedEvent
-from turnlog.engine.events import ConversationStarted, Event
 from turnlog.engine.log.codec import Row, decode
 from turnlog.engine.log.store import LAST_SEQ, PAGE_BYTES, Store, Types, size_of
+from turnlog.engine.model.errors import ConversationLost, DamagedEvent
+from turnlog.engine.model.events import ConversationStarted, Event
 
 _LARGEST_PAGE = 1_000
 

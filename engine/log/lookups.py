@@ -1,20 +1,36 @@
 """Making the log's lookups again: snapshots, names, keys, forks and fingerprints."""
 
-from turnlog.engine.log.head import Head, add_lookups
+import warnings
+
+from turnlog.engine.log.conversation import ConversationAt, add_lookups
 from turnlog.engine.log.lineage import Lineage, read_start
-from turnlog.engine.log.state import State
-from turnlog.engine.log.store import Batch, Store
+from turnlog.engine.log.store import RowBatch, Store
+from turnlog.engine.model.errors import DamagedEvent
+from turnlog.engine.model.progress import Progress
+from turnlog.engine.model.state import State
 
 
-def rebuild_lookups(store: Store, stream: str) -> None:
+def rebuild_lookups(store: Store, progress: Progress | None = None) -> None:
+    """It warns of each damaged stream, and goes on."""
+    streams = list(store.streams())
+    for done, stream in enumerate(streams, 1):
+        try:
+            _rebuild(store, stream)
+        except DamagedEvent as damage:
+            warnings.warn(str(damage), stacklevel=1)
+        if progress:
+            progress(done, len(streams))
+
+
+def _rebuild(store: Store, stream: str) -> None:
     """By a full replay of the stream. Of a damaged one, what precedes the damage is kept."""
     started = read_start(store, stream)
-    lineage, batch = Lineage(store, stream, started), Batch(stream)
-    head = Head(lineage, State())
+    lineage, batch = Lineage(store, stream, started), RowBatch(stream)
+    conversation = ConversationAt(lineage, State())
     if started.ancestry:
-        head.continue_from(Head.load(store, stream, started.seq - 1))
+        conversation.continue_from(ConversationAt.load(store, stream, started.seq - 1))
     try:
-        for row in lineage.rows(head.state.seq, page=1_000):
-            add_lookups(batch, head.fold(row), head)
+        for row in lineage.rows(conversation.state.seq, page=1_000):
+            add_lookups(batch, conversation.fold(row), conversation)
     finally:
-        store.replace_lookups(batch, head.state.seq)
+        store.replace_lookups(batch, conversation.state.seq)

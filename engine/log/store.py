@@ -38,7 +38,7 @@ class Link(NamedTuple):
 
 
 @dataclass(slots=True)
-class Batch:
+class RowBatch:
     """One stream's next events, and the lookups that commit with them.
 
     It conflicts if one of its seqs, names or keys is taken, or if the event that it was
@@ -51,7 +51,7 @@ class Batch:
     decided_on: Link | None = None
     snapshots: list[tuple[int, bytes]] = field(default_factory=list)
     name: tuple[str, int] | None = None
-    keys: list[tuple[str, int]] = field(default_factory=list)
+    keys: dict[str, int] = field(default_factory=dict)
     ancestors: Sequence[str] = ()
     fingerprint: str | None = None
     """Empty for an imported conversation whose fingerprint was erased."""
@@ -61,7 +61,7 @@ class Batch:
 class Erasure:
     """New bytes for some of a stream's rows, and the batch that records why."""
 
-    batch: Batch
+    batch: RowBatch
     rows: Iterable[Row]
     takes_name: bool
     takes_fingerprint: bool
@@ -70,10 +70,12 @@ class Erasure:
 class Store(Protocol):
     """Every method raises `StoreError` when the database fails."""
 
-    def append(self, batches: Sequence[Batch]) -> list[bool]:
+    read_only: bool
+
+    def append(self, batches: Sequence[RowBatch]) -> list[bool]:
         """Commit durably. Each batch lands whole (True) or conflicts (False), on its own."""
 
-    def append_all(self, batches: Sequence[Batch]) -> bool:
+    def append_all(self, batches: Sequence[RowBatch]) -> bool:
         """Commit all of them or, on any conflict, none. With none, it waits until it could."""
 
     def read(
@@ -119,7 +121,7 @@ class Store(Protocol):
     def forks_of(self, stream: str) -> list[str]:
         """The streams that inherit from it, directly or not."""
 
-    def replace_lookups(self, batch: Batch, through: int) -> None:
+    def replace_lookups(self, batch: RowBatch, through: int) -> None:
         """Make the batch's lookups the stream's only ones, up to a seq."""
 
     def erase(self, erasures: Iterable[Erasure]) -> None:

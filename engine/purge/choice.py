@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import orjson
 
-from turnlog.engine import events as e
-from turnlog.engine.errors import DamagedEvent, NotFound
 from turnlog.engine.log import codec
-from turnlog.engine.log.head import Head
+from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.lineage import Lineage, read_start
 from turnlog.engine.log.store import LogRow, Store, Types, scan_pages
-
-Progress = Callable[[int, int], object]
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import DamagedEvent, NotFound
+from turnlog.engine.model.progress import Progress
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +42,9 @@ class Choice:
     def catch_up(self, progress: Progress | None = None) -> None:
         """Take in what has been written since the last call."""
 
-    def target(self, head: Head) -> Target:
+    def target(self, conversation: ConversationAt) -> Target:
         """What to erase of a pending stream, as it stands now."""
-        return self.pending[head.lineage.stream]
+        return self.pending[conversation.stream]
 
     def forbids(self, text: str) -> bool:
         """Whether an id or a setting that has this text must go too."""
@@ -67,12 +66,12 @@ def conversations(store: Store, name: str, generation: int | None) -> Choice:
     return choice
 
 
-def message(head: Head, seq: int) -> Choice:
+def message(conversation: ConversationAt, seq: int) -> Choice:
     """A message, and those that it is an edit of."""
-    choice, lineage = Choice(head.lineage.store), head.lineage
+    choice, lineage = Choice(conversation.lineage.store), conversation.lineage
     while seq or not choice.pending:
         try:
-            found = next(head.oldest(e.MessageAdded, seq - 1, seq), None)
+            found = next(conversation.oldest(e.MessageAdded, seq - 1, seq), None)
         except DamagedEvent:
             choice.add(lineage.holder(seq), seq)
             break
@@ -169,8 +168,8 @@ class OlderThan(Choice):
                         return False
         return True
 
-    def target(self, head: Head) -> Target:
-        state, stream = head.state, head.lineage.stream
+    def target(self, conversation: ConversationAt) -> Target:
+        state, stream = conversation.state, conversation.stream
         is_answering = state.turn and state.turn_seen_at >= self._cutoff
         if is_answering or state.updated_at >= self._cutoff:  # it has just been written to
             return Target()
@@ -182,6 +181,6 @@ class OlderThan(Choice):
 
     def _shared_with_newer_forks(self, stream: str) -> Iterable[int]:
         for fork in self.store.forks_of(stream):
-            if fork not in self._old and not Head.load(self.store, fork).state.purged:
+            if fork not in self._old and not ConversationAt.load(self.store, fork).state.purged:
                 with suppress(DamagedEvent):
                     yield dict(read_start(self.store, fork).ancestry)[stream]

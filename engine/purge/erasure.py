@@ -4,16 +4,16 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
-from turnlog.engine import events as e
-from turnlog.engine.errors import DamagedEvent
+from turnlog.engine.decide import lease
 from turnlog.engine.log import codec
-from turnlog.engine.log.head import Draft, Head
+from turnlog.engine.log.conversation import ConversationAt, Draft
 from turnlog.engine.log.journal import now
 from turnlog.engine.log.lineage import Lineage
 from turnlog.engine.log.store import Erasure
-from turnlog.engine.log.texts import stored_texts
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import DamagedEvent
+from turnlog.engine.model.texts import stored_texts
 from turnlog.engine.purge.trail import DIGESTS, Groups, Trail
-from turnlog.engine.turn import lease
 
 _NAMED_BY_DIGEST = re.compile(r"(.+?)(?:-[0-9a-f]{12}){1,2}(?:-[0-9]+)?")
 _CHARS_KEPT_OF_EACH = 4_096
@@ -34,23 +34,23 @@ class ErasedText:
         if event is None or self.texts is None or self._chars > _MOST_CHARS_KEPT:
             self.texts = None
             return
-        found = [getattr(event, digest, "") for digest in ("sha256", "fingerprint")]
+        found = [getattr(event, digest, "") for digest in ("sha256", "prefix", "fingerprint")]
         if groups is None:
             found += [text[:_CHARS_KEPT_OF_EACH] for _, text in stored_texts(event)]
         self.texts += filter(None, found)
         self._chars += sum(map(len, found))
 
 
-def is_touched(head: Head, trail: Trail) -> bool:
-    deletes = trail.target.deletes and not head.state.deleted
+def is_touched(conversation: ConversationAt, trail: Trail) -> bool:
+    deletes = trail.target.deletes and not conversation.state.deleted
     has_work = trail.target.whole or trail.to_erase or trail.inherits or deletes
-    return bool(has_work) and not head.state.purged
+    return bool(has_work) and not conversation.state.purged
 
 
 def erasure_of(
-    head: Head, trail: Trail, forbids: Callable[[str], bool], erased: ErasedText
+    conversation: ConversationAt, trail: Trail, forbids: Callable[[str], bool], erased: ErasedText
 ) -> Erasure:
-    draft, whole = Draft(head, now()), trail.target.whole
+    draft, whole = Draft(conversation, now()), trail.target.whole
     if (whole or trail.target.deletes) and not draft.state.deleted:
         draft.record(e.ConversationDeleted(**draft.stamp()))
     takes_name = whole
@@ -59,7 +59,7 @@ def erasure_of(
         _keep_policy(draft, trail, forbids)
         takes_name = _keep_identity(draft, trail, forbids)
     draft.record(e.EventsPurged(**draft.stamp(), whole=whole, events=tuple(sorted(trail.to_erase))))
-    rows = _erased_rows(head, trail, erased)
+    rows = _erased_rows(conversation, trail, erased)
     return Erasure(draft.batch, rows, takes_name, whole or bool(trail.to_erase))
 
 
@@ -77,7 +77,7 @@ def _keep_policy(draft: Draft, trail: Trail, forbids: Callable[[str], bool]) -> 
     texts = {"global_system_prompt": policy.global_system_prompt, "end_notice": policy.end_notice}
     matched = [name for name, text in texts.items() if forbids(text)]
     kept = policy.model_copy(update=dict.fromkeys(matched or texts, ""))
-    draft.record(e.PolicyChanged(**draft.stamp(), policy=kept))
+    draft.record(e.PolicyChanged(**draft.stamp(), own=draft.state.own_policy, policy=kept))
 
 
 def _keep_identity(draft: Draft, trail: Trail, forbids: Callable[[str], bool]) -> bool:
@@ -107,26 +107,30 @@ def _keep_identity(draft: Draft, trail: Trail, forbids: Callable[[str], bool]) -
     return True
 
 
-def is_named_by_digest(head: Head) -> bool:
+def is_named_by_digest(conversation: ConversationAt) -> bool:
     """Imports into a store of format 1 named a conversation after a digest of its messages.
 
     The digest followed `import`, the file's format, or an id that was already taken.
     """
-    started = head.started
+    started = conversation.started
     match = _NAMED_BY_DIGEST.fullmatch(started.name) if started.source else None
     if match is None:
         return False
-    return match[1] in ("import", started.source) or bool(head.lineage.store.find_name(match[1]))
+    return match[1] in ("import", started.source) or bool(
+        conversation.lineage.store.find_name(match[1])
+    )
 
 
 def _stand_in() -> str:
     return f"purged-{os.urandom(4).hex()}"
 
 
-def _erased_rows(head: Head, trail: Trail, erased: ErasedText) -> Iterator[codec.Row]:
-    own = Lineage(head.lineage.store, head.lineage.stream, None)
+def _erased_rows(
+    conversation: ConversationAt, trail: Trail, erased: ErasedText
+) -> Iterator[codec.Row]:
+    own = Lineage(conversation.lineage.store, conversation.stream, None)
     if trail.target.whole:
-        rows = own.rows(0, head.state.seq, page=1_000)
+        rows = own.rows(0, conversation.state.seq, page=1_000)
     else:
         rows = (row for seq in sorted(trail.to_erase) for row in own.rows(seq - 1, seq))
     for row in rows:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from turnlog.engine import events as e
-from turnlog.engine.errors import DamagedEvent
 from turnlog.engine.log import codec
 from turnlog.engine.log.store import LogRow, Store
-from turnlog.engine.log.texts import fold, stored_texts
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import DamagedEvent
+from turnlog.engine.model.texts import fold, stored_texts
 from turnlog.engine.purge.choice import ByScanning
 
 _ENCODED = re.compile(r"\\u[0-9a-f]{4}|zlib:|data:(?!image/)[^,]{0,200};base64,")

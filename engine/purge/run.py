@@ -8,11 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
-from turnlog.engine.errors import DamagedEvent
-from turnlog.engine.handle import conversation_id
-from turnlog.engine.log.head import Head
+from turnlog.engine.decide.reference import conversation_id
+from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.store import Erasure, Store
-from turnlog.engine.purge.choice import Choice, Progress, Target
+from turnlog.engine.model.errors import DamagedEvent
+from turnlog.engine.model.progress import Progress
+from turnlog.engine.purge.choice import Choice, Target
 from turnlog.engine.purge.erasure import ErasedText, erasure_of, is_named_by_digest, is_touched
 from turnlog.engine.purge.trail import Trail
 
@@ -76,56 +77,63 @@ class Purge:
             if not written.isdisjoint([stream, *self._store.forks_of(stream)]):
                 continue
             family = self._follow(stream)
-            for head, trail in family:
-                erasure = erasure_of(head, trail, self._choice.forbids, self.erased_text)
+            for conversation, trail in family:
+                erasure = erasure_of(conversation, trail, self._choice.forbids, self.erased_text)
                 if erasure.batch.name:
-                    self._ids[head.lineage.stream] = conversation_id(
+                    self._ids[conversation.stream] = conversation_id(
                         self._store, *erasure.batch.name
                     )
-                written.add(head.lineage.stream)
-                self.warrants.add((head.lineage.stream, erasure.batch.rows[-1][0]))
+                written.add(conversation.stream)
+                self.warrants.add((conversation.stream, erasure.batch.rows[-1][0]))
                 yield erasure
             self._finish(stream, family)
 
-    def _follow(self, stream: str) -> list[tuple[Head, Trail]]:
+    def _follow(self, stream: str) -> list[tuple[ConversationAt, Trail]]:
         """Bring the trails of a chosen stream and its forks up to date. Returns those with work."""
-        chosen = Head.load(self._store, stream)
+        chosen = ConversationAt.load(self._store, stream)
         target = self._choice.target(chosen)
         trails = self._trails.get(stream)
         if trails is None or trails[stream].target != target:
             trails = self._trails[stream] = {stream: Trail(chosen, target, {})}
-        forks = [Head.load(self._store, fork) for fork in self._store.forks_of(stream)]
+        forks = [ConversationAt.load(self._store, fork) for fork in self._store.forks_of(stream)]
         family = []
-        for head in (chosen, *sorted(forks, key=lambda fork: fork.lineage.inherited_through)):
-            if head.lineage.stream not in trails:
-                trails[head.lineage.stream] = Trail(head, Target(), trails)
-            trail = trails[head.lineage.stream]
-            trail.follow(head)
-            if is_touched(head, trail):
-                self._ids.setdefault(head.lineage.stream, self._id_of(head))
-                family.append((head, trail))
+        for conversation in (
+            chosen,
+            *sorted(forks, key=lambda fork: fork.lineage.inherited_through),
+        ):
+            if conversation.stream not in trails:
+                trails[conversation.stream] = Trail(conversation, Target(), trails)
+            trail = trails[conversation.stream]
+            trail.follow(conversation)
+            if is_touched(conversation, trail):
+                self._ids.setdefault(conversation.stream, self._id_of(conversation))
+                family.append((conversation, trail))
         return family
 
-    def _finish(self, stream: str, family: list[tuple[Head, Trail]]) -> None:
-        for head, trail in family:
-            own = head.lineage.stream
+    def _finish(self, stream: str, family: list[tuple[ConversationAt, Trail]]) -> None:
+        for conversation, trail in family:
+            own = conversation.stream
             so_far = self._erased.setdefault(own, set())
             if trail.target.whole:
-                self._erased[own] = range(head.lineage.inherited_through, head.state.seq)
+                self._erased[own] = range(
+                    conversation.lineage.inherited_through, conversation.state.seq
+                )
             elif isinstance(so_far, set):
                 so_far.update(trail.to_erase)
             if own == stream:
                 self._chosen[stream] = trail.target
         del self._choice.pending[stream], self._trails[stream]
         # Their trails were followed through events that have changed since.
-        for head, _ in family:
-            self._trails.pop(head.lineage.stream, None)
+        for conversation, _ in family:
+            self._trails.pop(conversation.stream, None)
 
-    def _id_of(self, head: Head) -> str:
+    def _id_of(self, conversation: ConversationAt) -> str:
         with suppress(DamagedEvent):
-            if head.started.name:
-                return conversation_id(self._store, head.started.name, head.started.generation)
-        return head.lineage.label
+            if conversation.started.name:
+                return conversation_id(
+                    self._store, conversation.started.name, conversation.started.generation
+                )
+        return conversation.label
 
     def _result(self, dry_run: bool) -> Purged:
         ids = self._ids
@@ -146,7 +154,7 @@ def names_left_by_purges(store: Store) -> Choice:
     choice = Choice(store)
     for stream in dict(store.unscrubbed()):
         with suppress(DamagedEvent):
-            head = Head.load(store, stream)
-            if is_named_by_digest(head):
-                choice.add(stream, head.state.started)
+            conversation = ConversationAt.load(store, stream)
+            if is_named_by_digest(conversation):
+                choice.add(stream, conversation.state.started)
     return choice

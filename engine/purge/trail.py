@@ -10,10 +10,10 @@ import warnings
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from turnlog.engine import events as e
-from turnlog.engine.errors import DamagedEvent
 from turnlog.engine.log import codec
-from turnlog.engine.log.head import Head
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import DamagedEvent
 from turnlog.engine.purge.choice import Target
 from turnlog.engine.request.recipe import Op, defined_by
 
@@ -33,7 +33,9 @@ class Trail:
     stream is a fork, and shows text that is being erased in an ancestor.
     """
 
-    def __init__(self, head: Head, target: Target, ancestors: Mapping[str, Trail]) -> None:
+    def __init__(
+        self, conversation: ConversationAt, target: Target, ancestors: Mapping[str, Trail]
+    ) -> None:
         self.target = target
         self.to_erase: dict[int, Groups] = {}
         self.inherits = False
@@ -44,16 +46,16 @@ class Trail:
         self._pieces: dict[int, int] = {}  # by number, the seq of the request that defined it
         self._requests: set[int] = set()  # which sent erased text
         self._answered: set[int] = set()  # the requests whose replies are erased
-        for stream, after, through in head.lineage.segments[:-1]:
+        for stream, after, through in conversation.lineage.segments[:-1]:
             if stream in ancestors:
                 self._inherit(ancestors[stream], (after + 1, through))
         for seq in target.seqs:
             with suppress(DamagedEvent):
-                self._answered.add(_request_answered(head, seq))
+                self._answered.add(_request_answered(conversation, seq))
         self._answered.discard(0)
         starts = [*self._seqs, *self._answered, *(first for first, _ in self._spans)]
         self._is_empty = target.whole or not starts
-        self._through = max(min(starts, default=0) - 1, head.lineage.inherited_through)
+        self._through = max(min(starts, default=0) - 1, conversation.lineage.inherited_through)
 
     def _inherit(self, ancestor: Trail, span: e.Span) -> None:
         last = span[1]
@@ -68,23 +70,23 @@ class Trail:
         self._pieces |= {n: seq for n, seq in ancestor._pieces.items() if seq <= last}
         self._requests.update(seq for seq in ancestor._requests if seq <= last)
 
-    def follow(self, head: Head) -> None:
+    def follow(self, conversation: ConversationAt) -> None:
         """Read the events that it has not seen yet."""
         if self._is_empty:
             return
-        for row in head.lineage.rows(self._through, head.state.seq, page=1_000):
+        for row in conversation.lineage.rows(self._through, conversation.state.seq, page=1_000):
             try:
-                self._take(head.lineage.decode(row), row)
+                self._take(conversation.lineage.decode(row), row)
             except DamagedEvent as damage:
                 self._take_damaged(row[0], damage)
-        self._through = head.state.seq
+        self._through = conversation.state.seq
 
-    def erase_unfinished_reply(self, head: Head) -> bool:
+    def erase_unfinished_reply(self, conversation: ConversationAt) -> bool:
         """If the running turn's reply goes too, take its saved text. Returns whether it does."""
-        state = head.state
+        state = conversation.state
         if not (self.has(state.turn_question) or state.request in self._answered):
             return False
-        for progress in head.sound(e.ReplyProgressed, state.turn):
+        for progress in conversation.sound(e.ReplyProgressed, state.turn):
             self.to_erase[progress.seq] = None
         return True
 
@@ -161,9 +163,9 @@ def _overlaps(span: e.Span, others: list[e.Span]) -> bool:
     return any(first <= span[1] and span[0] <= last for first, last in others)
 
 
-def _request_answered(head: Head, seq: int) -> int:
+def _request_answered(conversation: ConversationAt, seq: int) -> int:
     """The request whose reply, or part of whose reply, an event holds. 0 if there is none."""
-    event = head.events_at([seq])[seq]
+    event = conversation.events_at([seq])[seq]
     if isinstance(event, e.MessageModerated):
-        event = head.events_at([event.message])[event.message]
+        event = conversation.events_at([event.message])[event.message]
     return event.request if isinstance(event, e.MessageAdded | e.ReplyProgressed) else 0

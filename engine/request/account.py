@@ -6,16 +6,18 @@ make storage quadratic, so it keeps the start of the one before. The first range
 
 from collections.abc import Sequence
 
-from turnlog.engine.events import Fate, RequestRecorded
-from turnlog.engine.log.head import Head
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.model.events import Fate, RequestRecorded
 
 Account = Sequence[tuple[int, int, Fate]]
 _WORTH_KEEPING = 16
 
 
-def whole_account(head: Head, request: RequestRecorded) -> Account:
+def whole_account(conversation: ConversationAt, request: RequestRecorded) -> Account:
     chain = [request]
-    earlier = (r for r in head.newest(RequestRecorded, 0, request.seq - 1) if r.purpose == "reply")
+    earlier = (
+        r for r in conversation.newest(RequestRecorded, 0, request.seq - 1) if r.purpose == "reply"
+    )
     while chain[-1].account_kept:
         chain.append(next(earlier))
     ranges: list[tuple[int, int, Fate]] = []
@@ -24,11 +26,13 @@ def whole_account(head: Head, request: RequestRecorded) -> Account:
     return [*request.account[:1], *ranges]
 
 
-def shortened(head: Head, account: Account) -> tuple[int, Account]:
+def shortened(conversation: ConversationAt, account: Account) -> tuple[int, Account]:
     """For the next request for a reply: how many ranges it keeps, and the rest."""
-    if len(account) <= _WORTH_KEEPING or not head.state.request:
+    if len(account) <= _WORTH_KEEPING or not conversation.state.request:
         return 0, account
-    last = whole_account(head, head.event(head.state.request, RequestRecorded))
+    last = whole_account(
+        conversation, conversation.event(conversation.state.request, RequestRecorded)
+    )
     kept = 0
     while kept + 1 < min(len(last), len(account)) and last[kept + 1] == account[kept + 1]:
         kept += 1

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from hashlib import sha256
 from typing import NamedTuple
 
-from turnlog.engine.parts import FilePart, ImagePart, Opaque, Reasoning
+import orjson
+
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.parts import FilePart, ImagePart, Opaque, Reasoning
 from turnlog.engine.request.recipe import Piece
 from turnlog.engine.request.text import Text
 
@@ -26,7 +31,7 @@ class Attached(NamedTuple):
 Item = Text | Attached
 
 
-class Call(NamedTuple):
+class AnsweredCall(NamedTuple):
     """A tool call with its result. The two are never apart."""
 
     id: str
@@ -41,33 +46,40 @@ class Block:
     """A user's or the assistant's turn to speak. The assistant's takes in its calls' results.
 
     A block made for one request lists, as `usual`, the blocks of the history that it stands in
-    for. One that later requests will send unchanged has None.
+    for. One that later requests will send unchanged has None. `message` is its first message.
     """
 
     usual: Sequence[Block] | None = None
     plain: str | None = None
     """The content, where it is just one message's whole text."""
-    seq = 0
+    message: MessageAdded | None = None
     rendered: tuple[object, Piece | None] = (None, None)
 
     def __init__(
         self,
         role: str,
         content: Sequence[Item],
-        calls: Sequence[Call] = (),
+        calls: Sequence[AnsweredCall] = (),
         usual: Sequence[Block] | None = (),
-        seq: int = 0,
+        message: MessageAdded | None = None,
     ) -> None:
-        self.role, self.usual, self.seq = role, usual, seq
+        self.role, self.usual, self.message = role, usual, message
         self._body = (content, calls)
 
-    def body(self) -> tuple[Sequence[Item], Sequence[Call]]:
+    def body(self) -> tuple[Sequence[Item], Sequence[AnsweredCall]]:
         return self._body
 
-    @property
-    def model(self) -> str | None:
-        """The model that wrote it, if that is known."""
-        return None
+    def is_by(self, model: str | None) -> bool:
+        """Whether that model wrote it, for all that we know."""
+        return self.message is not None and self.message.model in (None, model)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Of all that it says, in whichever format."""
+        content, calls = self.body()
+        said = [str(item) if isinstance(item, Text) else item[1:] for item in content]
+        called = [(call.id, call.name, str(call.arguments), str(call.result)) for call in calls]
+        return sha256(orjson.dumps([self.role, said, called])).digest()
 
     @property
     def originals(self) -> Sequence[Block]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from turnlog.engine.parts import FilePart, ImagePart
-from turnlog.engine.request.blocks import Attached, Block, Call
+from turnlog.engine.model.parts import FilePart, ImagePart
+from turnlog.engine.request.blocks import AnsweredCall, Attached, Block
 from turnlog.engine.request.text import Text
 
 _AUDIO = "data:audio/"
@@ -33,7 +33,7 @@ def chat_messages(block: Block) -> list[dict[str, Any]]:
     return [message, *results]
 
 
-def _call(call: Call) -> dict[str, Any]:
+def _call(call: AnsweredCall) -> dict[str, Any]:
     function = {"name": call.name, "arguments": call.arguments}
     return {"id": call.id, "type": "function", "function": function}
 

@@ -1,22 +1,20 @@
-"""The port through which the engine learns what a model should see."""
+"""What a model is to see, before any provider's format is applied."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import orjson
 
-from turnlog.engine.events import Fate, MessageAdded
-from turnlog.engine.log.head import Head
+from turnlog.engine.model.events import Fate, MessageAdded
 from turnlog.engine.request.blocks import Block
 from turnlog.engine.request.chat_format import chat_messages, system_message
 from turnlog.engine.request.text import Text
-from turnlog.engine.tokens import Counter
 
 
-class Needs(NamedTuple):
+class ContextSpec(NamedTuple):
     """What a context is for: which model, beside how many tokens of tool schemas.
 
     `question` is the user message that it answers, if not the newest. A `preview` may end on
@@ -68,30 +66,3 @@ class Context:
             else:
                 messages += orjson.loads(b"[%b]" % block.piece(chat_messages).data)
         return messages
-
-
-class Contexts(Protocol):
-    count: Counter
-
-    def build(
-        self, head: Head, needs: Needs, recalled: Sequence[Recalled] | None = None
-    ) -> Context:
-        """A context that fits and is valid. Raises `OverBudget` if there can be none."""
-
-    def recall(self, head: Head, context: Context) -> list[Recalled]:
-        """Old messages for the context's question, best first."""
-
-    def search(self, head: Head, query: str, member: str | None) -> list[MessageAdded]:
-        """For the model's own use: what recall may draw on that matches a query, best first."""
-
-    def points_back(self, text: str) -> bool:
-        """Whether the text has a phrase that refers to an earlier reply."""
-
-    def referent(self, head: Head, text: str, member: str | None) -> int | None:
-        """The reply that such a text most likely means."""
-
-    def extract(self, previous: str, messages: Sequence[MessageAdded], tokens: int) -> str:
-        """A summary made without a model."""
-
-    def transcript(self, messages: Sequence[MessageAdded], tokens: int) -> Text:
-        """Messages as quoted data, each clipped to so many tokens."""

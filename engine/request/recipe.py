@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from turnlog.engine.errors import DamagedEvent
-from turnlog.engine.events import RequestRecorded
-from turnlog.engine.log.head import Head
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.model.errors import DamagedEvent
+from turnlog.engine.model.events import RequestRecorded
 from turnlog.engine.request.text import Cite, RawJson, Text
 
 ERASED = "[erased]"
@@ -98,16 +98,18 @@ def _spans(filling: Text | RawJson | Items) -> Sequence[bytes | Cite | Items]:
 
 
 class RecipeWriter:
-    """Turns a body into the recipe of the request that `head` will record next."""
+    """Turns a body into the recipe of the request that `conversation` will record next."""
 
-    def __init__(self, head: Head, body: Piece, keep: bool) -> None:
+    def __init__(self, conversation: ConversationAt, body: Piece, keep: bool) -> None:
         """Without `keep` the request is a one-off, and neither uses nor defines pieces."""
-        self.seq, self.count = head.state.seq + 1, head.state.pieces
+        self.seq, self.count = conversation.state.seq + 1, conversation.state.pieces
         self.pieces: list[list[Op]] = []
         self.ops: list[Op] = []
         self.places: _Places = {}
         if keep:
-            self.places = _places(head) if head.pieces is None else head.pieces.copy()
+            self.places = (
+                _places(conversation) if conversation.pieces is None else conversation.pieces.copy()
+            )
         for op in body.ops:
             if not isinstance(op, Items):
                 self._add(op)
@@ -116,7 +118,9 @@ class RecipeWriter:
             else:
                 self._add_all(op.pieces)
         sent = [op.pieces for op in body.ops if isinstance(op, Items)]
-        contexts = 2 if head.policy.group_context_sharing else 16  # or each member has their own
+        contexts = (
+            2 if conversation.policy.group_context_sharing else 16
+        )  # or each member has their own
         if len(self.places) > contexts * (sum(map(len, sent)) + 8):
             used = (p for pieces in sent for piece in pieces for p in (piece, *piece.usual))
             self.places = {piece.key: self.places[piece.key] for piece in used if piece.shared}
@@ -159,16 +163,16 @@ class RecipeWriter:
                 self.ops.append(op)
 
 
-def _places(head: Head) -> _Places:
+def _places(conversation: ConversationAt) -> _Places:
     """The pieces around the last request, which the next one will mostly send again."""
-    if not head.state.request:
+    if not conversation.state.request:
         return {}
-    last = head.event(head.state.request, RequestRecorded)
+    last = conversation.event(conversation.state.request, RequestRecorded)
     spans = [op["in"] for op in last.body if isinstance(op, dict)] + [(last.seq, last.seq)]
     return {
         orjson.dumps(ops): (number, seq)
         for first, end in sorted(map(tuple, spans))
-        for number, seq, ops in _defined(head, first, end)
+        for number, seq, ops in _defined(conversation, first, end)
     }
 
 
@@ -176,8 +180,10 @@ def defined_by(request: RequestRecorded) -> Iterator[tuple[int, list[Op]]]:
     return enumerate(request.pieces, request.piece_count - len(request.pieces))
 
 
-def _defined(head: Head, first: int, last: int) -> Iterator[tuple[int, int, list[Op]]]:
-    for request in head.events(first - 1, last, (RequestRecorded.type,)):
+def _defined(
+    conversation: ConversationAt, first: int, last: int
+) -> Iterator[tuple[int, int, list[Op]]]:
+    for request in conversation.events(first - 1, last, (RequestRecorded.type,)):
         assert isinstance(request, RequestRecorded)
         for number, ops in defined_by(request):
             yield number, request.seq, ops
@@ -191,25 +197,25 @@ class Rebuilt(NamedTuple):
     erased: bool
 
 
-def rebuild(head: Head, request: RequestRecorded) -> Rebuilt:
+def rebuild(conversation: ConversationAt, request: RequestRecorded) -> Rebuilt:
     """The bytes that were sent. It only splices: no policy, counter or renderer runs."""
     try:
-        ops = list(_expand(head, request.body))
-        rows = head.lineage.rows_at({op[0] for op in ops if not isinstance(op, str)})
+        ops = list(_expand(conversation, request.body))
+        rows = conversation.lineage.rows_at({op[0] for op in ops if not isinstance(op, str)})
         events = {seq: orjson.loads(row[2]) for seq, row in rows.items()}
         body = b"".join([op.encode() if type(op) is str else _slice(events, *op) for op in ops])
     except (LookupError, TypeError, ValueError):
         problem = "its recipe cites something that is not there"
-        raise DamagedEvent(head.lineage.label, request.seq, problem) from None
+        raise DamagedEvent(conversation.label, request.seq, problem) from None
     return Rebuilt(body, sha256(body).hexdigest() == request.sha256, request.erased)
 
 
-def _expand(head: Head, ops: Sequence[Op]) -> Iterator[Op]:
+def _expand(conversation: ConversationAt, ops: Sequence[Op]) -> Iterator[Op]:
     for op in ops:
         if not isinstance(op, dict):
             yield op
             continue
-        pieces = {number: piece for number, _, piece in _defined(head, *op["in"])}
+        pieces = {number: piece for number, _, piece in _defined(conversation, *op["in"])}
         numbers = range(*op["pieces"])
         if len(numbers) > len(pieces) + _MOST_ERASED_PIECES:
             raise LookupError(op)

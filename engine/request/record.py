@@ -1,20 +1,21 @@
 """Recording a request: serialised once, so that what is audited is what is sent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-from turnlog.engine.events import RequestRecorded
-from turnlog.engine.log.head import Draft
+from turnlog.engine.log.conversation import Draft
+from turnlog.engine.model.events import RequestRecorded
+from turnlog.engine.model.tokens import MESSAGE_TOKENS, Counter
 from turnlog.engine.request.account import shortened
 from turnlog.engine.request.blocks import Block
-from turnlog.engine.request.context import Context
-from turnlog.engine.request.model import Options
+from turnlog.engine.request.context import Context, ContextSpec
+from turnlog.engine.request.ports import Format, Options
+from turnlog.engine.request.prefix import read_prefix
 from turnlog.engine.request.recipe import Piece, RecipeWriter
 from turnlog.engine.request.text import Text
-from turnlog.engine.tokens import MESSAGE_TOKENS, Counter
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,14 +24,11 @@ class Request:
 
     body: bytes
     event: RequestRecorded
-    context: Context | None = None
+    context: Context
 
     @property
     def messages(self) -> list[dict[str, Any]]:
-        if self.context:
-            return self.context.messages
-        messages: list[dict[str, Any]] = orjson.loads(self.body)["messages"]
-        return messages
+        return self.context.messages
 
     @property
     def n(self) -> int:
@@ -52,6 +50,7 @@ def record_request(
     model: str | None,
     purpose: str = "reply",
     prepared: bool = False,
+    prefix: str = "",
 ) -> Request:
     is_reply = purpose == "reply"
     recipe = RecipeWriter(draft, body, keep=is_reply)
@@ -75,6 +74,7 @@ def record_request(
         pieces=recipe.pieces,
         body=recipe.ops,
         sha256=sha256(body.data).hexdigest(),
+        prefix=prefix,
     )
     draft.record(event)
     if is_reply:
@@ -86,6 +86,37 @@ def one_off(instructions: str, material: Text, count: Counter) -> Context:
     """The context of a side task, such as a summary: our instructions, and text to work on."""
     tokens = count(instructions) + count(str(material)) + 2 * MESSAGE_TOKENS
     return Context(Text(instructions), [Block("user", [material])], tokens, tokens)
+
+
+class RequestSpec(NamedTuple):
+    """All that shapes a request for a reply, beside the conversation.
+
+    One that is `prepared` is handed to the caller's own client.
+    """
+
+    format: Format
+    options: Options
+    context: ContextSpec
+    prepared: bool = False
+
+    @classmethod
+    def of(
+        cls, format: Format, options: Options, count: Counter, prepared: bool = False
+    ) -> "RequestSpec":
+        context = ContextSpec(format.name, reserved_tokens(options, count))
+        return cls(format, options, context, prepared)
+
+    def answering(self, question: int) -> "RequestSpec":
+        return self._replace(context=self.context._replace(question=question))
+
+
+def request_reply(draft: Draft, spec: RequestSpec, context: Context) -> Request:
+    """Write a context in the spec's format, and record that."""
+    prefix, signed = read_prefix(draft, context, spec.options)
+    options = replace(spec.options, signed=signed) if signed else spec.options
+    body = spec.format.render(context, options)
+    model = spec.format.name
+    return record_request(draft, body, context, model, prepared=spec.prepared, prefix=prefix)
 
 
 def reserved_tokens(options: Options, count: Counter) -> int:

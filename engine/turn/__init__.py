@@ -1,1 +1,1 @@
-"""One turn: a question in, a stream of updates out, every step recorded."""
+"""Work that takes time: planning a request to its end, calling a model, running tools."""

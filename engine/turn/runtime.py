@@ -1,34 +1,90 @@
-"""What all of a log's turns share."""
+"""All that the work on one open log shares."""
 
 from __future__ import annotations
 
+import atexit
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from turnlog.engine.compaction import Summarizer
-from turnlog.engine.handle import Handle
-from turnlog.engine.log.head import Head
-from turnlog.engine.prepare import Effort
-from turnlog.engine.request.context import Contexts
-from turnlog.engine.request.model import Model
-from turnlog.engine.turn.watch import Watch
+from turnlog.engine.concurrency.background import BackgroundLoop
+from turnlog.engine.concurrency.forking import ForkSafe
+from turnlog.engine.decide.compaction import SummaryFunction
+from turnlog.engine.decide.reference import ConversationRef
+from turnlog.engine.decide.settings import PendingSettings
+from turnlog.engine.log.journal import Journal
+from turnlog.engine.log.store import Store
+from turnlog.engine.model.policy import Policy
+from turnlog.engine.request.ports import ContextPort, Model
+from turnlog.engine.turn.interrupts import InterruptPoller
+from turnlog.engine.turn.queue import TurnQueue
+from turnlog.engine.turn.steps import Steps
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
+
+_SECONDS_TO_STOP = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class Runtime:
-    """`after_turn` is told of each conversation whose turn has completed, and of its model."""
+class Runtime(ForkSafe):
+    """`steps` and `policy` are those given to `open`.
 
-    contexts: Contexts
-    watch: Watch
-    find_model: Callable[[str], Model]
-    summarizer: Summarizer | None
-    after_turn: Callable[[Handle, Model], None]
-    summarizing_ahead: set[str] = field(default_factory=set)
-    """The streams whose summaries are being written in the background."""
+    From the time `summarize_ahead_from`, on the monotonic clock, summaries are written before they
+    are due. `summarizing_ahead` has the streams for which one is being written.
+    """
 
-    def effort(self, head: Head, model: Model | None) -> Effort:
-        """How a request that is not quick to prepare is first tried."""
-        if head.lineage.stream in self.summarizing_ahead:
-            return Effort.DURING_SUMMARIZER
-        has_summarizer = self.summarizer or model or head.policy.summary_model
-        return Effort.BEFORE_SUMMARIZER if has_summarizer else Effort.OFFLINE
+    def __init__(
+        self,
+        store: Store,
+        contexts: ContextPort,
+        find_model: Callable[[str], Model],
+        steps: Steps,
+        policy: Policy | None = None,
+        summary_function: SummaryFunction | None = None,
+    ) -> None:
+        self.contexts, self.find_model = contexts, find_model
+        self.steps, self.policy, self.summary_function = steps, policy, summary_function
+        self.journal = Journal(store)
+        self.queue, self.interrupts = TurnQueue(), InterruptPoller(store)
+        self.summarize_ahead_from: float | None = None
+        self.summarizing_ahead: set[str] = set()
+        self._loop = BackgroundLoop()
+        self.follow_forks()
+
+    def after_fork_in_child(self) -> None:
+        self.summarizing_ahead.clear()
+
+    def under_policy(self, ref: ConversationRef) -> ConversationRef:
+        """Have its next write record the log's policy, unless it has its own."""
+        ref.pending = PendingSettings(log_policy=self.policy) if self.policy else None
+        return ref
+
+    @property
+    def portal(self) -> BlockingPortal:
+        """For a blocking call to wait on async work."""
+        if not self._loop.is_running:
+            atexit.register(self.close)  # so that running turns save their text
+        return self._loop.portal
+
+    def stop_turn(self, ref: ConversationRef) -> None:
+        """Interrupt any running turn, and give it a moment to save its text."""
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        while ref.interrupt() and time.monotonic() < deadline:
+            self.interrupts.poke()
+            time.sleep(0.01)
+
+    def close(self) -> None:
+        self.summarize_ahead_from = None
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        while not self.queue.is_empty and time.monotonic() < deadline:
+            self.interrupts.stop_all()
+            time.sleep(0.01)
+        atexit.unregister(self.close)
+        if self._loop.is_running:
+            self._loop.portal.call(self.close_connections)
+            self._loop.stop()
+        self.interrupts.close()
+        self.journal.close()
+
+    async def close_connections(self) -> None:
+        """Those to providers, on the running event loop. The engine itself opens none."""

@@ -6,9 +6,9 @@ from typing import Literal
 
 import anyio
 
-from turnlog.engine.errors import ProviderError
-from turnlog.engine.limits import MAX_REPLY_CHARS
-from turnlog.engine.request.model import Completion, Emit, Model
+from turnlog.engine.model.failures import ProviderError
+from turnlog.engine.model.limits import MAX_REPLY_CHARS
+from turnlog.engine.request.ports import Completion, Emit, Model
 
 _FIRST_WAIT_SECONDS = 0.4
 

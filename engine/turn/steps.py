@@ -2,34 +2,20 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol
 
-from turnlog.engine.events import MessageAdded
-from turnlog.engine.parts import Passage
-from turnlog.engine.request.model import Model
+from pydantic import BaseModel
+
+from turnlog.engine.model.messages import Verdict
+from turnlog.engine.model.parts import Passage
+from turnlog.engine.request.ports import Model, Options
+from turnlog.engine.turn.calling import MaybeAwaitable
+from turnlog.engine.turn.question import Intent, Question
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-    from turnlog.engine.log.head import Head
-    from turnlog.engine.request.context import Contexts
     from turnlog.engine.turn.tools import Tool
-
-T = TypeVar("T")
-MaybeAwaitable: TypeAlias = Awaitable[T] | T
-
-
-@dataclass(frozen=True, slots=True)
-class Intent:
-    """What the user wants. A `hint` goes to the model with the question."""
-
-    name: str
-    details: Mapping[str, Any] = field(default_factory=dict)
-    hint: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,35 +25,6 @@ class Answer:
     text: str = ""
     data: Any = None
     redirect: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    blocked: bool
-    reason: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Question:
-    """What a step is told. `reply` is set once there is one.
-
-    `await ask_model(purpose, instructions)` puts the question, and the reply if there is one, to
-    the turn's model as a recorded request, and returns its answer.
-    """
-
-    message: MessageAdded
-    conversation: str
-    user: str | None
-    metadata: Mapping[str, Any]
-    ask_model: Callable[[str, str], Awaitable[str]]
-    head: Head = field(repr=False)
-    contexts: Contexts = field(repr=False)
-    intent: Intent | None = None
-    reply: str = ""
-
-    @property
-    def text(self) -> str:
-        return self.message.text
 
 
 class Moderator(Protocol):
@@ -110,28 +67,11 @@ class Steps:
     def guided(self) -> bool:
         return bool(self.recognizer or self.prompt or self.retriever)
 
-
-async def run_step(step: Callable[..., MaybeAwaitable[T]], /, *args: Any, **kwargs: Any) -> T:
-    """An interrupt does not wait for a sync step: its thread is left to finish unheard."""
-    import anyio
-
-    def call() -> MaybeAwaitable[T]:
-        with _no_exit():
-            return step(*args, **kwargs)
-
-    if inspect.iscoroutinefunction(step) or inspect.iscoroutinefunction(type(step).__call__):
-        result = call()
-    else:  # outside the shared pool, which slow steps would otherwise fill
-        own = anyio.CapacityLimiter(1)
-        result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=own)
-    with _no_exit():
-        return cast(T, await result if inspect.isawaitable(result) else result)
-
-
-@contextmanager
-def _no_exit() -> Iterator[None]:
-    """argparse and its like call `sys.exit`, which would stop the event loop for every turn."""
-    try:
-        yield
-    except SystemExit as exited:
-        raise RuntimeError(f"it called sys.exit({exited.code!r})") from None
+    def options(self) -> Options:
+        """What these steps put into each request."""
+        return Options(
+            tools=[tool.schema for tool in self.tools],
+            params=self.params,
+            schema=self.schema.model_json_schema() if self.schema else None,
+            stream=True,
+        )

@@ -6,15 +6,18 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 from pydantic import ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
-from turnlog.engine.errors import InvalidInput, first_problem
-from turnlog.engine.limits import clean_text
-from turnlog.engine.parts import ToolCall, ToolResult
-from turnlog.engine.turn.steps import Question, run_step
+from turnlog.engine.model.errors import InvalidInput, first_problem
+from turnlog.engine.model.limits import clean_text
+from turnlog.engine.model.messages import NewMessage
+from turnlog.engine.model.parts import ToolCall, ToolResult
+from turnlog.engine.turn.calling import run_step
+from turnlog.engine.turn.question import Question
 
 
 class Tool:
@@ -82,13 +85,15 @@ def _as_json(value: Any) -> str:
     return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
 
 
-async def answer_call(call: ToolCall, tools: Mapping[str, Tool], question: Question) -> ToolResult:
+async def answer_call(call: ToolCall, tools: Mapping[str, Tool], question: Question) -> NewMessage:
     """A tool's error goes back to the model, which may do better."""
+    question = replace(question, repeated=[])
+    outcome: Literal["ok", "error"] = "ok"
     try:
         if call.name not in tools:
             raise InvalidInput(f"there is no such tool; there are {', '.join(tools)}")
         text = await tools[call.name].run(call.arguments, question)
     except Exception as error:
-        text = clean_text(f"{type(error).__name__}: {error}"[:10_000])
-        return ToolResult(call_id=call.id, name=call.name, text=text, outcome="error")
-    return ToolResult(call_id=call.id, name=call.name, text=text)
+        text, outcome = clean_text(f"{type(error).__name__}: {error}"[:10_000]), "error"
+    result = ToolResult(call_id=call.id, name=call.name, text=text, outcome=outcome)
+    return NewMessage.of("tool", (result,), quotes=tuple(dict.fromkeys(question.repeated)))

@@ -8,30 +8,26 @@ from types import TracebackType
 
 import anyio
 
-from turnlog.engine import decisions
-from turnlog.engine import events as e
-from turnlog.engine.errors import (
-    ConversationClosed,
-    InvalidInput,
-    NoModel,
-    TurnFailed,
-    TurnlogError,
-)
-from turnlog.engine.handle import Handle
-from turnlog.engine.limits import clean_text
-from turnlog.engine.log.head import Draft
-from turnlog.engine.messages import NewMessage
-from turnlog.engine.parts import Status, text_of
-from turnlog.engine.request.model import Options
-from turnlog.engine.turn import lease
-from turnlog.engine.turn.answering import Answering
-from turnlog.engine.turn.beginning import Ask, Beginning, Begun, ending_of
-from turnlog.engine.turn.gate import Blocked
-from turnlog.engine.turn.requesting import Requesting
+from turnlog.engine.decide import exchange, lease
+from turnlog.engine.decide.plan import Again, Incoming
+from turnlog.engine.decide.reference import ConversationRef
+from turnlog.engine.log.conversation import Draft
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import ConversationClosed, InvalidInput, NoModel, TurnlogError
+from turnlog.engine.model.failures import TurnFailed
+from turnlog.engine.model.limits import clean_text
+from turnlog.engine.model.messages import NewMessage, Verdict
+from turnlog.engine.model.parts import Status, text_of
+from turnlog.engine.request.record import RequestSpec
+from turnlog.engine.turn.ahead import summarize_ahead
+from turnlog.engine.turn.begin import Begun, begin, ending_of
+from turnlog.engine.turn.effects import Effects
+from turnlog.engine.turn.moderation import Blocked
 from turnlog.engine.turn.runtime import Runtime
-from turnlog.engine.turn.scribe import Scribe, TurnLost
-from turnlog.engine.turn.steps import Steps, Verdict
+from turnlog.engine.turn.steps import Steps
+from turnlog.engine.turn.tool_loop import ToolLoop
 from turnlog.engine.turn.updates import Update, Updates
+from turnlog.engine.turn.writer import TurnLost, TurnWriter
 
 
 class Turn:
@@ -42,15 +38,15 @@ class Turn:
     `reply` is set once it has ended, and `error` if it failed.
     """
 
-    def __init__(self, runtime: Runtime, handle: Handle, steps: Steps, ask: Ask) -> None:
+    def __init__(
+        self, runtime: Runtime, ref: ConversationRef, steps: Steps, asked: Incoming | Again
+    ) -> None:
         if steps.model is None and not steps.handlers:
             raise NoModel
-        self._runtime, self._handle, self._steps = runtime, handle, steps
+        self._runtime, self._ref, self._steps, self._asked = runtime, ref, steps, asked
         self._updates = Updates()
-        self._requesting = (
-            Requesting(runtime, steps.model, _options(steps)) if steps.model else None
-        )
-        self._beginning = Beginning(runtime, handle, steps, ask, self._requesting)
+        count = runtime.contexts.count
+        self._spec = RequestSpec.of(steps.model, steps.options(), count) if steps.model else None
         self._entered: anyio.Event | None = None
         self._scope: anyio.CancelScope | None = None
         self._stopped = self._reading = False
@@ -108,10 +104,10 @@ class Turn:
 
     async def run(self) -> e.MessageAdded:
         """The whole turn, with no reader. Raises only if the question cannot be recorded."""
-        handle = self._handle
-        async with self._runtime.watch.in_line((handle.name, handle.generation)):
-            begun = await self._beginning.begin()
-            self.seq = begun.reply.turn if begun.reply else begun.head.state.turn
+        runtime, ref, steps = self._runtime, self._ref, self._steps
+        async with runtime.queue.in_line((ref.name, ref.generation)):
+            begun = await begin(Effects(runtime, ref, steps.model), steps, self._spec, self._asked)
+            self.seq = begun.reply.turn if begun.reply else begun.conversation.state.turn
             self._updates.add(Update("begin", message=begun.question))
             if self._entered:
                 self._entered.set()
@@ -124,25 +120,24 @@ class Turn:
             return self._announce(begun.reply)
 
     async def _answer(self, begun: Begun) -> e.MessageAdded:
-        steps, scribe = self._steps, Scribe(self._handle, self.seq)
-        answering = Answering(
-            self._runtime, steps, scribe, self._updates, self._requesting, begun.head
-        )
+        steps = self._steps
+        writer = TurnWriter(self._runtime, self._ref, steps.model, self.seq)
+        tool_loop = ToolLoop(writer, steps, self._spec, self._updates, begun.conversation)
         reply, verdict = None, None
         status: Status = "interrupted"
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + steps.timeout)
         if self._stopped:
             self._scope.cancel()
-        running = (begun.head.lineage.stream, self.seq)
-        self._handle.journal.running_turns.add(running)
+        running = (begun.conversation.stream, self.seq)
+        self._ref.journal.running_turns.add(running)
         try:
             with (
-                self._runtime.watch.listening(*running, self.stop),
+                self._runtime.interrupts.listening(*running, self.stop),
                 self._scope,
             ):
                 async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(scribe.keep_lease, lambda: answering.reply)
-                    reply = await answering.answer(begun.request)
+                    tasks.start_soon(writer.keep_lease, lambda: tool_loop.reply)
+                    reply = await tool_loop.answer(begun.request)
                     tasks.cancel_scope.cancel()
             if self._scope.cancelled_caught and not self._stopped:
                 status = "timeout"
@@ -153,54 +148,58 @@ class Turn:
             elif not isinstance(error, TurnLost | ConversationClosed):
                 status, self.error = "failed", _as_ours(error)
         finally:  # also when the caller's task is cancelled
-            self._handle.journal.running_turns.discard(running)
-            ending = reply or self._early_ending(answering, status)
+            self._ref.journal.running_turns.discard(running)
+            ending = reply or self._early_ending(tool_loop, status)
             with anyio.CancelScope(shield=True):
-                recorded = self._announce(await self._end(scribe, answering, ending, verdict))
+                recorded = self._announce(await self._end(writer, tool_loop, ending, verdict))
         return recorded
 
-    def _early_ending(self, answering: Answering, status: Status) -> NewMessage:
-        reply = answering.reply
+    def _early_ending(self, tool_loop: ToolLoop, status: Status) -> NewMessage:
+        reply = tool_loop.reply
         text = self._steps.refusal if status == "rejected" else reply.text if reply else ""
         error = clean_text(str(self.error)[:2_000]) if self.error else None
-        fields = reply.fields if reply else {}
-        return NewMessage.of("assistant", text, status=status, error=error, **fields)
+        latency_ms = reply.latency_ms if reply else None
+        return NewMessage.of("assistant", text, status=status, error=error, latency_ms=latency_ms)
 
     async def _end(
-        self, scribe: Scribe, answering: Answering, ending: NewMessage, verdict: Verdict | None
+        self, writer: TurnWriter, tool_loop: ToolLoop, ending: NewMessage, verdict: Verdict | None
     ) -> e.MessageAdded:
-        status, written = ending.extra.get("status", "completed"), answering.reply
-        if answering.citations and status != "rejected":
-            ending.extra["citations"] = tuple(answering.citations)
+        status, written = ending.extra.get("status", "completed"), tool_loop.reply
+        if tool_loop.citations and status != "rejected":
+            ending.extra["citations"] = tuple(tool_loop.citations)
+
+        request, original = written.request if written else None, ""
+        if not (written and written.moderators):
+            verdict = None
+        elif verdict:
+            original = written.moderators["text"].original
+        elif status == "completed":
+            verdict = Verdict(blocked=False)
 
         def end(draft: Draft) -> tuple[e.MessageAdded, str | None]:
             if status == "interrupted":
                 lease.interrupt(draft)
             if status != "completed":
                 lease.close_calls(draft, "interrupted")
-            reply = decisions.add_message(draft, ending, turn=self.seq)
-            if written and written.gates and (verdict or status == "completed"):
-                original = written.gates["text"].original if verdict else ""
-                decisions.record_verdict(draft, reply, verdict or Verdict(False), original)
-            ended = decisions.end_if_last_round(draft)
-            return reply, decisions.end_notice(draft.policy) if ended else None
+            reply = exchange.record_reply(draft, ending, request, verdict, original, turn=self.seq)
+            return reply, draft.policy.notice_at_end if exchange.conclude(draft) else None
 
         try:
-            reply, notice = await scribe.write(end)
+            reply, notice = await writer.write(end)
         except (TurnLost, TurnlogError) as error:
             return await self._unrecorded(ending, error)
         if notice:
             self._updates.add(Update("notice", notice))
         if status == "completed" and self._steps.model:
-            self._runtime.after_turn(self._handle, self._steps.model)
+            summarize_ahead(self._runtime, self._ref, self._steps.model)
         return reply
 
     async def _unrecorded(self, ending: NewMessage, error: Exception) -> e.MessageAdded:
         """The ending could not be written. Say what the log says, if it says anything."""
         status: Status = "interrupted"
         with suppress(TurnlogError):
-            head = await anyio.to_thread.run_sync(self._handle.head)
-            if closed := ending_of(head, self.seq):
+            conversation = await anyio.to_thread.run_sync(self._ref.current)
+            if closed := ending_of(conversation, self.seq):
                 self.error = TurnFailed(closed.error) if closed.status == "failed" else None
                 return closed
         if not isinstance(error, ConversationClosed):
@@ -221,15 +220,6 @@ class Turn:
             self.error.reply = reply
         self._updates.add(Update(reply.status, message=reply))
         return reply
-
-
-def _options(steps: Steps) -> Options:
-    return Options(
-        tools=[tool.schema for tool in steps.tools],
-        params=steps.params,
-        schema=steps.schema.model_json_schema() if steps.schema else None,
-        stream=True,
-    )
 
 
 def _innermost(error: Exception) -> Exception:

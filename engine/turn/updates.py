@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from turnlog.engine.events import MessageAdded
-from turnlog.engine.parts import Citation, ToolCall
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.parts import Citation, ToolCall
 
 if TYPE_CHECKING:
     import anyio

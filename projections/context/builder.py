@@ -1,4 +1,4 @@
-"""The context projection, as the engine's `Contexts` port."""
+"""The context projection, as the engine's `ContextPort`."""
 
 from __future__ import annotations
 
@@ -6,24 +6,23 @@ from collections.abc import Sequence
 from math import ceil
 from typing import TYPE_CHECKING
 
-from turnlog.engine.events import MessageAdded, RequestRecorded
-from turnlog.engine.log.head import Head
-from turnlog.engine.log.visible import Withdrawn
-from turnlog.engine.request.context import Context, Needs, Recalled
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.tokens import Counter
+from turnlog.engine.request.context import Context, ContextSpec, Recalled
 from turnlog.engine.request.text import Text
-from turnlog.engine.tokens import Counter
 from turnlog.projections.context import pointing, wording
-from turnlog.projections.context.compose import account, compose
+from turnlog.projections.context.account import account_of
+from turnlog.projections.context.compose import compose
 from turnlog.projections.context.cut import Strategy, due_through
-from turnlog.projections.context.layout import Layout
+from turnlog.projections.context.layout import Layout, lay_out
 from turnlog.projections.context.recall import Ranker, Scope, fit_recalled, recall
+from turnlog.projections.context.rules.budget import size
+from turnlog.projections.context.rules.recalled import recall_room, recall_share, recalled_before
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_RECALL_SHARE = 4
-_RECALL_WITH_NO_BUDGET = 1_000
-_LEAST_RECALL_ROOM = 64
 _SEARCH_HITS = 8
 
 
@@ -35,55 +34,60 @@ class ContextBuilder:
         self.count, self._ranker, self._strategy = count, ranker, strategy
 
     def build(
-        self, head: Head, needs: Needs, recalled: Sequence[Recalled] | None = None
+        self,
+        conversation: ConversationAt,
+        spec: ContextSpec,
+        recalled: Sequence[Recalled] | None = None,
     ) -> Context:
-        layout = Layout(head, needs, self.count)
-        question, start = layout.question, layout.start
-        room = _recall_room(layout, start)
-        if room and recalled is None:
-            recalled = _recalled_before(head, question.seq if question else 0)
-        text = Text()
-        fitted: list[Recalled] = []
-        if room and recalled:
-            sent = {message.seq for message in (*layout.pins, *layout.quoted)}
-            fresh = [found for found in recalled if found.message.seq not in sent]
-            text, fitted = fit_recalled(fresh, room, _recall_share(layout) // 2, self.count)
-        blocks, unused = compose(layout, text, closing=not needs.preview)
-        estimate = layout.capacity - layout.room - unused + layout.size(text)
+        layout = lay_out(conversation, spec, self.count)
+        question, budget, start = layout.question, layout.budget, layout.start
+        room = 0
+        if question and not layout.allowed.is_answered:
+            room = recall_room(conversation, budget, layout.room, start)
+            if room and recalled is None:
+                recalled = recalled_before(conversation, question.message)
+        text, fitted = _fitted(layout, recalled or (), room)
+        blocks, unused = compose(layout, text, closing=not spec.preview)
+        estimate = budget.capacity - layout.room - unused + size(text, self.count)
+        summary = layout.sent.summary.event
         return Context(
-            system=layout.system,
+            system=layout.fixed.system,
             blocks=blocks,
-            tokens=ceil(estimate * layout.scale - 1e-6),
+            tokens=ceil(estimate * budget.scale - 1e-6),
             estimate=estimate,
-            budget=layout.budget,
+            budget=budget.tokens,
             question=question.seq if question else 0,
-            summary=layout.summarized.seq if layout.summarized else 0,
-            account=account(layout),
+            summary=summary.seq if summary else 0,
+            account=account_of(layout),
             recalled=fitted,
-            passages=layout.passage_numbers,
+            passages=layout.passages.numbers,
             start=start,
             due=due_through(layout, self._strategy),
             recall_room=room if recalled is None else 0,
         )
 
-    def recall(self, head: Head, context: Context) -> list[Recalled]:
-        question = head.event(context.question, MessageAdded)
-        scope = Scope(head, min(context.start, question.seq), question.member)
-        summary = head.summary if context.summary else None
+    def recall(self, conversation: ConversationAt, context: Context) -> list[Recalled]:
+        question = conversation.event(context.question, MessageAdded)
+        scope = Scope(conversation, min(context.start, question.seq), question.member)
+        summary = conversation.summary if context.summary else None
         found = recall(self._ranker(), scope, question.text, context.recall_room)
         # An extracted summary may have a whole message already.
         told = {line.partition("]: ")[2] for line in summary.text.split("\n")} if summary else ()
         return [item for item in found if item.message.text.strip() not in told]
 
-    def search(self, head: Head, query: str, member: str | None) -> list[MessageAdded]:
-        scope = Scope(head, head.state.question, member)
+    def search(
+        self, conversation: ConversationAt, query: str, member: str | None
+    ) -> list[MessageAdded]:
+        scope = Scope(conversation, conversation.state.question, member)
         return list(scope.best(self._ranker(), query, _SEARCH_HITS))
 
     def points_back(self, text: str) -> bool:
         return pointing.points_back(text)
 
-    def referent(self, head: Head, text: str, member: str | None) -> int | None:
-        return pointing.referent(self._ranker(), Scope(head, head.state.seq + 1, member), text)
+    def referent(self, conversation: ConversationAt, text: str, member: str | None) -> int | None:
+        return pointing.referent(
+            self._ranker(), Scope(conversation, conversation.state.seq + 1, member), text
+        )
 
     def extract(self, previous: str, messages: Sequence[MessageAdded], tokens: int) -> str:
         from turnlog.projections.context.extract import extract
@@ -94,28 +98,9 @@ class ContextBuilder:
         return wording.quoted("transcript", wording.dated_lines(messages, tokens, self.count))
 
 
-def _recall_share(layout: Layout) -> int:
-    return layout.capacity // _RECALL_SHARE if layout.budget else _RECALL_WITH_NO_BUDGET
-
-
-def _recall_room(layout: Layout, start: int) -> int:
-    policy, state = layout.policy, layout.head.state
-    if not (policy.recall and policy.include_history and layout.question) or layout.answered():
-        return 0
-    room = min(layout.room, _recall_share(layout))
-    return room if room >= _LEAST_RECALL_ROOM and start > max(state.cleared, 1) else 0
-
-
-def _recalled_before(head: Head, question: int) -> list[Recalled] | None:
-    """Inside a tool loop, what the loop's last request recalled, so that its prefix holds."""
-    if head.state.request < question:
-        return None
-    request = head.event(head.state.request, RequestRecorded)
-    if request.question != question or request.erased or head.state.floor > request.seq:
-        return None
-    withdrawn, events = Withdrawn(head, request.seq), head.events_at(request.recalled)
-    return [
-        Recalled(message, reason)
-        for seq, reason in zip(request.recalled, request.recall_reasons, strict=True)
-        if isinstance(message := events[seq], MessageAdded) and seq not in withdrawn
-    ]
+def _fitted(layout: Layout, recalled: Sequence[Recalled], room: int) -> tuple[Text, list[Recalled]]:
+    if not (room and recalled):
+        return Text(), []
+    sent = {message.seq for message in (*layout.fixed.pins, *layout.sent.quotes.messages)}
+    fresh = [found for found in recalled if found.message.seq not in sent]
+    return fit_recalled(fresh, room, recall_share(layout.budget) // 2, layout.count)

@@ -1,20 +1,19 @@
-"""From a layout to blocks that every provider accepts, and the account of what became of each
-earlier message."""
+"""From a layout to blocks that every provider accepts."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import compress, count
+from itertools import compress
 from operator import attrgetter, eq
 
-from turnlog.engine.events import Fate
 from turnlog.engine.request.blocks import Block, Item, merge_text
 from turnlog.engine.request.text import Text
 from turnlog.projections.context import wording
-from turnlog.projections.context.entry import Entry
-from turnlog.projections.context.layout import Layout, filler_tokens
-from turnlog.projections.context.window import SEQ
+from turnlog.projections.context.entry import SEQ, Entry
+from turnlog.projections.context.layout import Layout
+from turnlog.projections.context.rules.allowed import ends_with_reply
+from turnlog.projections.context.rules.budget import size
+from turnlog.projections.context.rules.fixed import filler_tokens, pin_text
 
-Account = list[tuple[int, int, Fate]]
 _ROLE = attrgetter("role")
 
 
@@ -23,29 +22,24 @@ def compose(layout: Layout, recalled: Text, closing: bool) -> tuple[list[Block],
 
     With `closing`, it is a request, which must not end on the assistant's words.
     """
-    entries, question = layout.history.copy(), layout.question
+    entries, question, count = layout.sent.history.copy(), layout.question, layout.count
     asked = bisect_left(entries, question.seq, key=SEQ) if question else len(entries)
-    entries[asked:asked] = layout.fixed
-    plain = None not in [entry.plain for entry in entries]
-    blocks: list[Block] = list(entries if plain else _with_unique_ids(entries))
+    if question:
+        entries.insert(asked, question)
+    is_plain = None not in [entry.plain for entry in entries]
+    blocks: list[Block] = list(entries if is_plain else _with_unique_ids(entries))
 
     # What belongs to this turn alone goes last, where it does not disturb the cached prefix.
-    extras = [text for text in (recalled, layout.passages, *layout.quotes, layout.hint) if text]
-    if extras and question:
-        blocks[asked] = Block("user", [*extras, *question.body()[0]], (), [question], question.seq)
-    lead: list[Item] = [layout.summary] if layout.summary else []
-    unused = 0
-    for pin in layout.pins:
-        if not _is_sent(pin.seq, entries) and pin not in layout.quoted:
-            lead.append(layout.pinned(pin))
-        else:
-            unused += layout.size(layout.pinned(pin))
+    extras = [recalled, layout.passages.text, *layout.sent.quotes.texts, layout.fixed.hint]
+    if question and any(extras):
+        content = [*filter(None, extras), *question.body()[0]]
+        blocks[asked] = Block("user", content, (), [question], question.message)
+    lead, unused = _lead(layout, entries)
 
     opens = bool(blocks) and not lead and blocks[0].role == "assistant"
-    last = entries[-1] if entries else None
-    closes = closing and (last is None or (last.role == "assistant" and not last.calls))
+    closes = closing and (not entries or ends_with_reply(entries))
     for needed, filler in ((opens, wording.OPENING), (closes, wording.CONTINUE)):
-        unused += 0 if needed else filler_tokens(filler, layout.count)
+        unused += 0 if needed else filler_tokens(filler, count)
     if opens or lead:
         blocks.insert(0, Block("user", lead or [Text(wording.OPENING)]))
     if closes:
@@ -53,11 +47,26 @@ def compose(layout: Layout, recalled: Text, closing: bool) -> tuple[list[Block],
     return _alternating(blocks), unused
 
 
+def _lead(layout: Layout, entries: Sequence[Entry]) -> tuple[list[Item], int]:
+    """The summary and the pins, and the tokens of those pins that are sent elsewhere anyway."""
+    summary, count = layout.sent.summary.text, layout.count
+    lead: list[Item] = [summary] if summary else []
+    unused = 0
+    for pin in layout.fixed.pins:
+        if _is_sent(pin.seq, entries) or pin in layout.sent.quotes.messages:
+            unused += size(pin_text(pin, count), count)
+        else:
+            lead.append(pin_text(pin, count))
+    return lead, unused
+
+
 def _is_sent(seq: int, entries: Sequence[Entry]) -> bool:
-    n = bisect_left(entries, seq + 1, key=SEQ) - 1
-    if n < 0 or seq in entries[n].clipped() or entries[n].without_calls:
-        return False
-    return any(sent and sent.seq == seq for sent in (entries[n].message, *entries[n].results))
+    return any(
+        sent and sent.seq == seq and not (entry.without_calls or seq in entry.clipped())
+        for entry in entries
+        if entry.seq <= seq <= entry.last
+        for sent in (entry.message, *entry.results)
+    )
 
 
 def _with_unique_ids(entries: list[Entry]) -> list[Entry]:
@@ -74,9 +83,8 @@ def _alternating(blocks: list[Block]) -> list[Block]:
     """Many chat templates refuse two turns in a row from one side, so such turns are merged."""
     roles = list(map(_ROLE, blocks))
     runs: list[list[int]] = []
-    for n in compress(count(1), map(eq, roles, roles[1:])):
-        before = blocks[n - 1]
-        if isinstance(before, Entry) and before.calls:  # its results come between
+    for n in compress(range(1, len(roles)), map(eq, roles, roles[1:])):
+        if _has_results_between(blocks[n - 1], blocks[n]):
             continue
         if runs and runs[-1][1] == n:
             runs[-1][1] = n + 1
@@ -85,6 +93,13 @@ def _alternating(blocks: list[Block]) -> list[Block]:
     for start, end in reversed(runs):
         blocks[start:end] = [_merged(blocks[start:end], first=not start)]
     return blocks
+
+
+def _has_results_between(before: Block, after: Block) -> bool:
+    """Calls that were made together, and answered only afterwards, are one turn."""
+    if not (isinstance(before, Entry) and before.calls):
+        return False
+    return not (isinstance(after, Entry) and before.last > after.seq)
 
 
 def _merged(run: list[Block], first: bool) -> Block:
@@ -101,30 +116,5 @@ def _merged(run: list[Block], first: bool) -> Block:
 
 def _joined(run: list[Block], usual: Sequence[Block] | None) -> Block:
     content = merge_text([item for block in run for item in block.body()[0]])
-    return Block(run[-1].role, content, run[-1].body()[1], usual, run[-1].seq)
-
-
-def account(layout: Layout) -> Account:
-    """Ranges of seqs, each overriding those before it. Recalled messages are listed apart."""
-    state, start = layout.head.state, layout.start
-    cleared, floor = max(state.cleared, 1), max(state.floor, 1)
-    ranges: Account = [
-        (1, cleared - 1, "cleared"),
-        (cleared, floor - 1, "truncated"),
-        (floor, start - 1, "outside_window"),
-        (start, state.seq, "verbatim"),
-    ]
-    if layout.summarized:
-        ranges[3:3] = [(first, last, "summarized") for first, last in layout.summarized.covers]
-    ranges += [
-        (first if fate == "history_off" else max(first, start), last, fate)
-        for first, last, fate in layout.notes
-    ]
-    for entry in layout.history:
-        if entry.plain is None:
-            ranges += [(seq, seq, "clipped") for seq in entry.clipped()]
-    ranges += [(pin.seq, pin.seq, "pinned") for pin in layout.pins]
-    ranges += [(quote.seq, quote.seq, "quoted") for quote in layout.quoted]
-    if layout.question and layout.question.seq < start:
-        ranges.append((layout.question.seq, layout.question.seq, "verbatim"))
-    return [span for span in ranges if span[0] <= span[1]]
+    calls = [call for block in run for call in block.body()[1]]
+    return Block(run[0].role, content, calls, usual, run[0].message)

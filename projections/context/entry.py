@@ -3,26 +3,42 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
-from turnlog.engine.events import MessageAdded
-from turnlog.engine.parts import FilePart, ImagePart, TextPart, ToolCall, ToolResult
-from turnlog.engine.request.blocks import Attached, Block, Call, Item, merge_text
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.parts import (
+    FilePart,
+    ImagePart,
+    TextPart,
+    ToolCall,
+    ToolResult,
+    result_of,
+)
+from turnlog.engine.model.tokens import MESSAGE_TOKENS, Counter, count_content, estimate
+from turnlog.engine.request.blocks import AnsweredCall, Attached, Block, Item, merge_text
 from turnlog.engine.request.text import Text
-from turnlog.engine.tokens import MESSAGE_TOKENS, Counter, count_content, estimate
 from turnlog.projections.context import wording
 
 _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
+SEQ = attrgetter("seq")
+TOKENS = attrgetter("tokens")
+
+
 class Entry(Block):
     """A block of the history, worded only when a request needs it.
 
-    `results` pair with `calls` by position. Text past `limit` tokens, and results past
-    `result_limit`, are clipped.
+    `results` has the result of each of `calls`, and `last` is the seq of its last message. It
+    `is_interleaved` if other entries began before that. Text past `limit` tokens, and results past
+    `result_limit`, are clipped. `size` counts its messages.
     """
 
+    message: MessageAdded
+    seq: int
     last: int
+    is_interleaved = False
     calls: Sequence[ToolCall] = ()
     results: Sequence[MessageAdded | None] = ()
     limit: int | None = None
@@ -31,7 +47,7 @@ class Entry(Block):
     without_calls = False
     size = 1
     merged: tuple[list[Block], Block] | None = None
-    """The run of same-side blocks that it last ended, and that run as one block."""
+    """If it follows blocks of the same role: those with it, and the one that they make."""
     _worded = False
     _variants: dict[object, Entry] | None = None
 
@@ -51,17 +67,11 @@ class Entry(Block):
             self.results = [None] * len(self.calls)
             self._measure()
 
-    def answered_by(self, result: MessageAdded) -> Entry | None:
-        """With this result for the first open call that has its id, else the first open call."""
-        given = _result_part(result).call_id
-        ids = [call.id for call in self.calls]
-        open_calls = [n for n, found in enumerate(self.results) if found is None]
-        named = [n for n in open_calls if ids[n] == given]
-        if not named and (not open_calls or (given and given in ids)):
-            return None
+    def with_result(self, call: int, result: MessageAdded, is_adjacent: bool) -> Entry:
         results = list(self.results)
-        results[(named or open_calls)[0]] = result
-        return self._copy(results=results, last=result.seq)
+        results[call] = result
+        is_interleaved = self.is_interleaved or not is_adjacent
+        return self._copy(results=results, last=result.seq, is_interleaved=is_interleaved)
 
     def variant(self, **changes: object) -> Entry:
         """The same entry sent another way. Kept, so that it is rendered once."""
@@ -76,7 +86,9 @@ class Entry(Block):
         twin = object.__new__(Entry)
         fresh = {"plain": None, "_worded": False, "rendered": (None, None), "_variants": None}
         twin.__dict__ = {**self.__dict__, **fresh, **changes}
+        twin.__dict__.pop("digest", None)
         if twin.without_calls:
+            twin.last = twin.seq if twin.is_interleaved else twin.last
             twin.calls = twin.results = ()
         twin._measure()
         return twin
@@ -92,10 +104,6 @@ class Entry(Block):
 
     def tokens_of(self, message: MessageAdded) -> int:
         return tokens_of(message, self.count)
-
-    @property
-    def model(self) -> str | None:
-        return self.message.model
 
     @property
     def ids(self) -> list[str]:
@@ -127,7 +135,7 @@ class Entry(Block):
         self.tokens = MESSAGE_TOKENS + tokens
         self.size = 1 + len(self.results)
 
-    def body(self) -> tuple[Sequence[Item], Sequence[Call]]:
+    def body(self) -> tuple[Sequence[Item], Sequence[AnsweredCall]]:
         if not self._worded:
             self._body, self._worded = (self._content(), self._calls()), True
         return self._body
@@ -154,7 +162,7 @@ class Entry(Block):
             return [wording.labelled(message, _text(items)), *media]
         return items
 
-    def _calls(self) -> list[Call]:
+    def _calls(self) -> list[AnsweredCall]:
         if not self.calls:
             return []
         numbers = [n for n, part in enumerate(self.message.parts) if isinstance(part, ToolCall)]
@@ -163,7 +171,9 @@ class Entry(Block):
             for call in zip(self.ids, numbers, self.calls, self.results, strict=True)
         ]
 
-    def _call(self, id: str, number: int, call: ToolCall, result: MessageAdded | None) -> Call:
+    def _call(
+        self, id: str, number: int, call: ToolCall, result: MessageAdded | None
+    ) -> AnsweredCall:
         arguments = wording.cited_arguments(self.seq, number, call)
         if self.limit is not None and self.count(call.arguments) > self.limit // (
             2 * len(self.calls)
@@ -171,20 +181,22 @@ class Entry(Block):
             arguments = Text(f'{{"clipped":"{len(call.arguments)} characters"}}')
         extra = Text.cite(self.seq, f"content.{number}.extra", call.extra) if call.extra else None
         if result is None:
-            return Call(id, call.name, arguments, extra, Text(wording.NO_RESULT), True)
+            return AnsweredCall(id, call.name, arguments, extra, Text(wording.NO_RESULT), True)
         text = wording.readable(result)
         if self.result_limit is not None:
             text = wording.clip(text, self.result_limit, self.count)
-        return Call(id, call.name, arguments, extra, text, _result_part(result).outcome != "ok")
+        part = result_of(result.content)
+        failed = part is not None and part.outcome != "ok"
+        return AnsweredCall(id, call.name, arguments, extra, text, failed)
+
+
+def tokens_in(entries: Iterable[Entry]) -> int:
+    total: int = sum(map(TOKENS, entries))
+    return total
 
 
 def tokens_of(message: MessageAdded, count: Counter) -> int:
     return message.tokens if count is estimate else count_content(message.content, count)
-
-
-def is_for(message: MessageAdded, member: str | None) -> bool:
-    """Where members do not share a context: whether this one may see a message."""
-    return message.member == member or (message.role == "system" and not message.member)
 
 
 def sendable(message: MessageAdded) -> bool:
@@ -198,10 +210,6 @@ def sendable(message: MessageAdded) -> bool:
         or (isinstance(part, ImagePart | FilePart) and message.role == "user")
         for part in content
     )
-
-
-def _result_part(message: MessageAdded) -> ToolResult:
-    return next(part for part in message.parts if isinstance(part, ToolResult))
 
 
 def _text(items: Sequence[Item]) -> Text:

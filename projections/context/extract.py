@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from heapq import heapify, heappop, heappush
 
-from turnlog.engine.events import MessageAdded
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.tokens import Counter
 from turnlog.engine.request.text import Text
-from turnlog.engine.tokens import Counter
 from turnlog.projections.context import wording
 
 _SENTENCE = re.compile(r"[^\n。！？]+?(?:[。！？]|[.!?](?=\s)|$)", re.MULTILINE)

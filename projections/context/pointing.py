@@ -3,7 +3,7 @@
 import re
 from itertools import chain
 
-from turnlog.engine.events import MessageAdded
+from turnlog.engine.model.events import MessageAdded
 from turnlog.projections.context.recall import Ranker, Scope
 
 # Each is tried only if its first word is there, which is far quicker than one large pattern.

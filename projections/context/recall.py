@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, Protocol
 
-from turnlog.engine.events import MessageAdded
-from turnlog.engine.log.head import Head
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.members import may_see
 from turnlog.engine.log.visible import Withdrawn, visible_messages
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.tokens import MESSAGE_TOKENS, Counter
 from turnlog.engine.request.context import Recalled
 from turnlog.engine.request.text import Text
-from turnlog.engine.tokens import MESSAGE_TOKENS, Counter
 from turnlog.projections.context import wording
 from turnlog.projections.context.entry import tokens_of
 
@@ -34,21 +35,22 @@ class Scope:
 
     strict = True
 
-    def __init__(self, head: Head, before: int, member: str | None) -> None:
-        self.head, self.before, self.member = head, before, member
-        self.after = max(head.state.cleared - 1, 0)
+    def __init__(self, conversation: ConversationAt, before: int, member: str | None) -> None:
+        self.conversation, self.before, self.member = conversation, before, member
+        self.after = max(conversation.state.cleared - 1, 0)
 
     def allows(self, message: MessageAdded) -> bool:
-        shared = self.head.policy.group_context_sharing
-        return message.usable and (shared or message.member == self.member)
+        return may_see(self.conversation.policy, self.member, message)
 
     def messages(self, after: int = 0) -> Iterator[MessageAdded]:
         """Oldest first. A ranker with its own index passes the last seq that it has seen."""
-        found = visible_messages(self.head, max(after, self.after), self.before - 1)
+        found = visible_messages(self.conversation, max(after, self.after), self.before - 1)
         return filter(self.allows, found)
 
     def newest(self, most: int) -> list[MessageAdded]:
-        found = visible_messages(self.head, self.after, self.before - 1, backwards=True, page=most)
+        found = visible_messages(
+            self.conversation, self.after, self.before - 1, backwards=True, page=most
+        )
         return list(filter(self.allows, islice(found, most)))
 
     def best(self, ranker: Ranker, query: str, most: int) -> Iterator[MessageAdded]:
@@ -56,7 +58,7 @@ class Scope:
         self.strict = False
         for match in sorted(ranker.rank(self, query, most), key=lambda m: (-m.score, -m.seq)):
             if self.after < match.seq < self.before:
-                found = visible_messages(self.head, match.seq - 1, match.seq)
+                found = visible_messages(self.conversation, match.seq - 1, match.seq)
                 yield from filter(self.allows, found)
 
 
@@ -116,7 +118,7 @@ def _names(question: str, name: str) -> bool:
 
 def _runs(scope: Scope, best_first: Sequence[int]) -> Iterator[list[MessageAdded]]:
     """The best matches with the messages around them, close ones in one run; the rest alone."""
-    head, withdrawn = scope.head, Withdrawn(scope.head, scope.after)
+    conversation, withdrawn = scope.conversation, Withdrawn(scope.conversation, scope.after)
     spans: list[list[int]] = []
     for seq in sorted(best_first[:_MOST_WITH_NEIGHBOURS]):
         if spans and seq - spans[-1][1] <= 4:
@@ -124,9 +126,9 @@ def _runs(scope: Scope, best_first: Sequence[int]) -> Iterator[list[MessageAdded
         else:
             spans.append([seq, seq])
     within = (scope.after + 1, scope.before - 1)
-    runs = [head.around(MessageAdded, (first, last), 2, within) for first, last in spans]
+    runs = [conversation.around(MessageAdded, (first, last), 2, within) for first, last in spans]
     rest = set(best_first) - {message.seq for run in runs for message in run}
-    runs += [[e] for e in head.events_at(rest).values() if isinstance(e, MessageAdded)]
+    runs += [[e] for e in conversation.events_at(rest).values() if isinstance(e, MessageAdded)]
     for run in runs:
         yield [message for message in run if message.seq not in withdrawn and scope.allows(message)]
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from turnlog.engine.events import MessageAdded
-from turnlog.engine.parts import FilePart, ImagePart, TextPart, ToolCall, ToolResult
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.parts import FilePart, ImagePart, TextPart, ToolCall, ToolResult
+from turnlog.engine.model.tokens import Counter, estimate
 from turnlog.engine.request.text import Text
-from turnlog.engine.tokens import Counter, estimate
 
 OPENING = "(The conversation begins.)"
 CONTINUE = "(Continue.)"

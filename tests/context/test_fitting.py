@@ -52,7 +52,7 @@ def test_a_call_and_its_result_stay_or_go_together(log, budget):
     assert "answer0" not in seen(context)
 
 
-def test_a_call_answered_late_or_never_is_closed_as_interrupted(log):
+def test_a_late_result_joins_its_call_and_a_call_with_none_is_closed_as_interrupted(log):
     chat = conversation(log)
     chat.extend(
         [
@@ -67,7 +67,10 @@ def test_a_call_answered_late_or_never_is_closed_as_interrupted(log):
     )
     messages = chat.prepare().messages
     strict.chat(messages)
-    assert [m["content"][:12] for m in messages if m["role"] == "tool"] == ["(Interrupted"] * 2
+    assert [m["content"][:12] for m in messages if m["role"] == "tool"] == [
+        "Too late",
+        "(Interrupted",
+    ]
     assert "Too late" in [message.text for message in chat.history()]
 
 

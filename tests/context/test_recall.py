@@ -189,3 +189,31 @@ def test_unrelated_questions_bring_nothing_back(log, corpus):
         talk["messages"][0]["content"] for talk in data.load("dialogue/en_mtbench_gpt35.jsonl")
     ]
     assert mean(not chat.context(question).recalled for question in questions) >= 0.8
+
+
+@pytest.mark.parametrize("how", ["retract", "purge"])
+def test_a_message_that_goes_while_recall_is_at_work_is_not_sent(opened, how):
+    class AlwaysTheSecret:
+        def rank(self, scope, question, limit):
+            return [turnlog.Match(secret.seq, 1.0)]
+
+    log = opened(
+        policy=turnlog.Policy(max_tokens=600, strategy="truncate"), ranker=AlwaysTheSecret()
+    )
+    secret = log.conversation("c").add("user", "My locker code is 4711")
+    log.conversation("c").extend(small_talk(60))
+    contexts = log._wiring.contexts
+    recall = contexts.recall
+
+    def recall_and_then_lose(*arguments):
+        found, other = recall(*arguments), opened()
+        assert secret in [recalled.message for recalled in found]
+        if how == "purge":
+            other.purge("c", message=secret.seq)
+        else:
+            other.find("c").retract(secret.seq)
+        return found
+
+    contexts.recall = recall_and_then_lose
+    assert b"4711" not in log.conversation("c").prepare("My code?").body
+    assert log.verify().ok

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import turnlog
-from tests.talk import assistant, call, kinds, result, seen, small_talk, user
+from tests.talk import assistant, call, kinds, result, seen, small_talk, sql, user
 from turnlog.adapters.settings import KEYS
 
 
@@ -242,3 +242,20 @@ def test_replay_compares_policies_without_touching_the_conversation(opened, prov
     assert full_price.billed_tokens == full_price.tokens_sent > window.billed_tokens
     log.replay("a", {"d": policies["default"]}, use_model=True)
     assert provider.received and chat.seq == 201
+
+
+def test_a_logs_policy_replaces_an_earlier_logs_but_not_a_conversations_own(opened):
+    first, second = turnlog.Policy(max_tokens=900), turnlog.Policy(max_tokens=800)
+    log = opened(policy=first)
+    log.conversation("plain").add("user", "Hi")
+    log.conversation("own", policy=first).add("user", "Hi")
+    for id, expected in (("plain", second), ("own", first)):
+        opened(policy=second).conversation(id).add("user", "Again")
+        assert opened().find(id).policy == expected
+
+
+def test_a_setting_that_is_given_is_stored_even_at_its_default(opened, path):
+    opened().conversation("c").add("user", "Hi")
+    opened(policy=turnlog.Policy(max_tokens=16_000)).conversation("c").add("user", "Again")
+    stored = sql(path, "SELECT state ->> 'policy' FROM events WHERE topic = 'policy.changed'")
+    assert stored == [('{"max_tokens":16000}',)]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.gateway.gateway import assistant, system, user
-from tests.provider import says
+from tests.provider import calls, says
 from turnlog import events
 
 
@@ -152,3 +152,13 @@ def test_calls_at_once_through_two_servers_are_each_audited(serve, store, provid
     assert sorted(chat.audit(n).body for n in range(1, 10)) == sorted(provider.received)
     _, _, question, reply = gateways[0].texts("c")
     assert reply == f"To {question}" and gateways[0].log.verify().ok
+
+
+def test_a_client_that_drops_finished_tool_steps_has_each_message_recorded_once(gateway, provider):
+    history = []
+    for n in range(30):
+        provider.will(calls(("look", {"n": n})), f"Answer {n}")
+        calling = gateway.ask([*history, user(f"Question {n}")], "c")
+        found = {"role": "tool", "tool_call_id": "call_0", "content": f"Found {n}"}
+        history += [user(f"Question {n}"), gateway.ask([*calling, found], "c")[-1]]
+    assert gateway.chat.message_count == 120

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.talk import sql, texts
+from tests.talk import of_type, sql, texts
 from tests.trust.canary import holds
-from turnlog.engine.events import EVENT_TYPES
+from turnlog.engine.model.events import EVENT_TYPES
 
 FIXTURE = Path(__file__).with_name("format-1.sqlite")
 EXPECTED = json.loads(FIXTURE.with_suffix(".json").read_bytes())
@@ -80,3 +80,9 @@ def test_an_id_that_could_confirm_a_guess_at_a_purged_message_is_replaced(opened
     assert not holds(store, "cdb333f26887") and log.verify().ok
     assert texts(log.find(renamed).history()) == ["", "Noted, card 2."]
     assert len(log.sessions()) == 2
+
+
+def test_a_policy_of_format_1_keeps_the_defaults_of_its_time(opened, path):
+    put_in(path, FIXTURE)
+    policies = [event.policy for event in of_type(opened().find("everything"), "policy.changed")]
+    assert policies and all(len(policy.model_fields_set) == 29 for policy in policies)

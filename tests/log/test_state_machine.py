@@ -12,8 +12,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 import turnlog
 from tests import strict
 from tests.talk import seen, small_talk, sql
-from turnlog.adapters.models.openai import OpenAIFormat
-from turnlog.engine.request.model import Completion
+from turnlog.adapters.wire.chat_completions.request import ChatFormat
+from turnlog.engine.request.ports import Completion
 
 NAMES = st.sampled_from(["a", "b", "c"])
 PICK = st.integers(0, 10_000)
@@ -24,7 +24,7 @@ POLICIES = st.builds(
 )
 
 
-class Echo(OpenAIFormat):
+class Echo(ChatFormat):
     async def send(self, body, emit):
         await emit("text", "An answer.")
         return Completion([turnlog.TextPart(text="An answer.")])

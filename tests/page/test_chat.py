@@ -9,8 +9,8 @@ from tests.page.browsing import exchanges
 from tests.provider import HANG, calls, refuses, says
 from tests.server.serving import TOKEN
 from tests.talk import rewrite
-from turnlog.adapters.moderators import WordListModerator
 from turnlog.adapters.server import Limits, create_app
+from turnlog.adapters.steps.moderators import WordListModerator
 
 HTML = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>bold</b>'
 

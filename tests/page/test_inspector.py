@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 import turnlog
 from tests.page.browsing import exchanges
 from tests.provider import calls, says
-from turnlog.adapters.demo import script
+from turnlog.adapters.cli.demo import script
 from turnlog.projections.audit import MEANINGS
 
 

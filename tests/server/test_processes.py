@@ -60,7 +60,7 @@ def test_a_mounted_app_runs_its_hosts_steps_and_upkeep_and_closes_its_turns(
     spawn, connect, provider, log, monkeypatch
 ):
     with monkeypatch.context() as long_ago:
-        long_ago.setattr("turnlog.engine.handle.now", lambda: 1)
+        long_ago.setattr("turnlog.engine.decide.reference.now", lambda: 1)
         log.conversation("old").add("user", "Hello")
     server = spawn("-c", HOST_APP)
     browser = connect(server.url, None)

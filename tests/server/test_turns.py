@@ -188,10 +188,10 @@ def test_a_turn_whose_server_died_is_closed_by_whoever_follows_it(operator, monk
 
     record = operator.log.conversation("a")
     question = record.add("user", "Hello")
-    record._handle.write(begin_and_die)
+    record._ref.write(begin_and_die)
     with operator.follow("/conversations/a", record.seq) as events:
         next(events)
-        monkeypatch.setattr("turnlog.engine.turn.lease.LEASE_MS", 0)
+        monkeypatch.setattr("turnlog.engine.decide.lease.LEASE_MS", 0)
         (ending,) = events
     assert ending.name == "error"
     assert list(record.events())[-1].seq == ending.data["seq"]

@@ -159,7 +159,7 @@ def test_a_stale_copy_in_a_pages_unused_space_is_found_and_removed(large, opened
 def test_a_live_turn_outlasts_a_store_that_is_held_for_longer_than_its_lease(
     opened, path, provider, monkeypatch
 ):
-    monkeypatch.setattr("turnlog.engine.turn.lease.LEASE_MS", 500)
+    monkeypatch.setattr("turnlog.engine.decide.lease.LEASE_MS", 500)
     provider.will(says("Still ", release := threading.Event(), "here"))
     asking, other = opened(model=provider.model()), opened()
     with ThreadPoolExecutor(2) as pool, closing(sqlite3.connect(path)) as holder:

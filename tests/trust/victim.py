@@ -9,14 +9,14 @@ import sys
 
 import turnlog
 from tests.talk import small_talk
-from turnlog.adapters.models.openai import OpenAIFormat
-from turnlog.engine.request.model import Completion
+from turnlog.adapters.wire.chat_completions.request import ChatFormat
+from turnlog.engine.request.ports import Completion
 
 BATCH = 7
 JOBS = ("setup", "appends", "compactions", "streams", "views", "purges")
 
 
-class Quick(OpenAIFormat):
+class Quick(ChatFormat):
     async def send(self, body, emit):
         for word in ("A ", "short ", "reply."):
             await emit("text", word)

@@ -8,7 +8,7 @@ import pytest
 import turnlog
 from tests.provider import Raw, calls, says
 from tests.turn.test_tools import add
-from turnlog.engine.parts import text_of
+from turnlog.engine.model.parts import text_of
 
 
 def answer(provider, name, reply):

@@ -162,3 +162,15 @@ async def test_strict_providers_accept_a_long_agent_run_that_changes_provider(
         and b"Let me look" in b"".join(bodies)
     )
     assert opened().verify().ok
+
+
+def test_a_result_that_repeats_a_message_goes_with_it_whatever_the_tool_is_called(chat, provider):
+    def look_back(question: turnlog.Question):
+        return {"said": [message.text.upper() for message in question.search("locker")]}
+
+    secret = chat.add("user", "My locker code is 4711")
+    provider.will(calls(("look_back", {})), "I looked.")
+    chat.ask("What did I say?", tools=[look_back])
+    assert "LOCKER CODE" in chat.history()[-2].text
+    chat.retract(secret.seq)
+    assert [message.role for message in chat.history()] == ["user", "assistant", "assistant"]

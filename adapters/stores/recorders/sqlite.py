@@ -20,14 +20,17 @@ _AS_TEXT = "VALUES (?, ?, ?, CAST(? AS TEXT))"
 
 class _Inserting(SQLiteAggregateRecorder):
     def insert_on(self, connection: sqlite3.Connection, rows: Sequence[StreamRow]) -> None:
-        # This class's way inserts all at once. We have no use for each row's position.
         events = [StoredEvent(*row) for row in rows]
-        SQLiteAggregateRecorder._insert_events(self, cast(Any, connection), events)
+        self._insert_events(cast(Any, connection), events)
 
 
-class _Events(_Inserting, SQLiteApplicationRecorder):
+class _Events(_Inserting):
+    """Not an application recorder, which would insert one by one to learn each row's position."""
+
     def __init__(self, datastore: SQLiteDatastore) -> None:
         super().__init__(datastore, "events")
+        tables = SQLiteApplicationRecorder(datastore, "events")
+        self.create_table_statements = tables.create_table_statements
         self.insert_events_statement = f"INSERT INTO events {_AS_TEXT}"
 
 

@@ -1,0 +1,1 @@
+"""Reaching a model: names, addresses, keys and HTTP."""

@@ -1,0 +1,1 @@
+"""Recording the calls of a client that builds its own requests."""

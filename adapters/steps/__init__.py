@@ -1,0 +1,1 @@
+"""Ready-made parts to plug into a turn."""

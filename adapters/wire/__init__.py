@@ -1,0 +1,1 @@
+"""The formats of providers' requests and replies. Nothing here does I/O."""

@@ -1,0 +1,39 @@
+"""Reading the loose values that messages come with."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+from unicodedata import normalize
+
+from turnlog.engine.model.errors import InvalidInput
+from turnlog.engine.model.parts import Opaque
+
+
+def read_label(value: Any) -> str:
+    """A role or a type, however it was typed."""
+    return normalize("NFKC", str(value)).strip().rstrip(".").lower()
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def kept(name: Any, value: Mapping[str, Any], provider: str = "unknown") -> Opaque:
+    """A part that we have no shape for. It stays in the message, and goes to no other provider."""
+    return Opaque(provider=provider, name=str(name), data=as_text(value))
+
+
+MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError)
+"""Readers take a message's shape on trust. These are what a message of another shape raises."""
+
+
+def explained(error: Exception, within: str = "") -> InvalidInput:
+    prefix = f"{within}: " if within else ""
+    if isinstance(error, InvalidInput):
+        return type(error)(f"{prefix}{error}")
+    if isinstance(error, KeyError):
+        return InvalidInput(f"{prefix}{error!s:.60} is missing")
+    return InvalidInput(f"{prefix}a field's type is wrong")

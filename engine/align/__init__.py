@@ -1,0 +1,1 @@
+"""Bringing the log in line with a transcript that a client holds."""

@@ -1,0 +1,150 @@
+"""Lining a client's history up with the recorded one. It does no I/O.
+
+The two are joined at the newest reply that they share. Before that anchor, a recorded message that
+the client lacks was trimmed, and stays in the history. After it, such a message was edited or
+regenerated away. With no shared reply there is no sign of either, and what was sent is added.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from turnlog.engine.align.keys import MatchKey
+from turnlog.engine.align.known import Known
+
+
+class Alignment:
+    """`places` maps the index of each sent message that is recorded to its index in `known`.
+
+    `anchor` is the index of the sent message where the two were joined (-1 for none), and `agreed`
+    how many messages in a row, ending there, they have in common.
+    """
+
+    def __init__(
+        self, sent: Sequence[MatchKey], known: Sequence[Known], first_question: int
+    ) -> None:
+        self._sent, self._known, self._first_question = sent, known, first_question
+        self._alike: dict[MatchKey, list[int]] = defaultdict(list)
+        for place, candidate in enumerate(known):
+            self._alike[candidate.key].append(place)
+        self.places: dict[int, int] = {}
+        self.anchor, place, self.agreed = self._find_anchor()
+        self._match_backwards(self.anchor, place)
+        self._match_forwards(self.anchor + 1, place + 1)
+        self._edited = self._undo_from_edit()
+
+    def abandoned(self) -> Known | None:
+        """The first recorded message of the branch that the client has left, if it left one."""
+        if self._edited is not None:
+            return self._known[self._edited]
+        if not self.places:
+            return None
+        later = self._known[max(self.places.values()) + 1 :]
+        goes_on = len(self._sent) - 1 not in self.places
+        if goes_on and all(map(_may_be_skipped, later)):
+            return None
+        return later[0] if later else None
+
+    def _find_anchor(self) -> tuple[int, int, int]:
+        sent = self._sent
+        # Replies first, because a new question may repeat an old one.
+        for n in sorted(range(len(sent)), key=lambda n: (sent[n].role != "assistant", -n)):
+            best, agreed = 0, 0
+            for place in self._candidates(n):
+                if agreed > min(n, place):
+                    break
+                if (length := self._agreement(n, place)) > agreed:
+                    best, agreed = place, length
+            if any(key.role == "assistant" for key in sent[n + 1 - agreed : n + 1]):
+                return n, best, agreed
+        return -1, self._start_of_retry() - 1, 0
+
+    def _candidates(self, n: int) -> Iterator[int]:
+        """Newest first. The last message may have come back cut, and so be like none."""
+        if self._known and self._fits(n, len(self._known) - 1):
+            yield len(self._known) - 1
+        yield from reversed(self._alike.get(self._sent[n], ()))
+
+    def _agreement(self, n: int, place: int) -> int:
+        length = 0
+        while length <= n and place >= 0:
+            if self._fits(n - length, place):
+                length += 1
+            elif not _may_be_skipped(self._known[place]):
+                break
+            place -= 1
+        return length
+
+    def _start_of_retry(self) -> int:
+        """What a call with no reply in it may repeat: the only round, or what is unanswered."""
+        known = self._known
+        if all(k.message.seq <= self._first_question for k in known if k.message.role == "user"):
+            return 0
+        start = len(known)
+        while start and (known[start - 1].key.role == "user" or _may_be_skipped(known[start - 1])):
+            start -= 1
+        return start
+
+    def _fits(self, n: int, place: int) -> bool:
+        sent, known = self._sent[n], self._known[place].key
+        # A newest message that got shorter was edited.
+        return sent == known or (n + 1 < len(self._sent) and sent.is_cut_from(known))
+
+    def _match_backwards(self, anchor: int, place: int) -> None:
+        taken: set[int] = set()
+        for n in range(anchor, -1, -1):
+            found = self._nearest_alike(self._sent[n], place, taken)
+            if found is None and place >= 0 and place not in taken and self._fits(n, place):
+                found = place
+            if found is not None:
+                self.places[n] = found
+                taken.add(found)
+                place = min(place, found - 1)
+
+    def _nearest_alike(self, key: MatchKey, place: int, taken: set[int]) -> int | None:
+        """At or before `place`, else after it, where a message that the client inserted is."""
+        alike = self._alike.get(key, ())
+        split = bisect_left(alike, place + 1)
+        if split:
+            return alike[split - 1]
+        return next((found for found in alike if found not in taken), None)
+
+    def _match_forwards(self, n: int, start: int) -> None:
+        taken = set(self.places.values())
+        for place in range(start, len(self._known)):
+            if n == len(self._sent):
+                return
+            if place in taken:
+                continue
+            if self._fits(n, place):
+                self.places[n] = place
+                n += 1
+            elif not _may_be_skipped(self._known[place]):
+                return
+
+    def _undo_from_edit(self) -> int | None:
+        """An old message that was reworded in place starts a new branch, as any edit does."""
+        places, known, taken = self.places, self._known, set(self.places.values())
+        for n in range(self.anchor):
+            if n in places:
+                continue
+            if n:
+                place = places.get(n - 1, len(known)) + 1
+            else:
+                is_untrimmed = places.get(1) == 1 and known[0].message.seq <= self._first_question
+                place = 0 if is_untrimmed else len(known)
+            if place < len(known) and place not in taken and self._replaces(n, place):
+                self.places = {m: at for m, at in places.items() if m < n and at < place}
+                return place
+        return None
+
+    def _replaces(self, n: int, place: int) -> bool:
+        """Whether what is new from `n` is as long as what it stands for, unlike a summary."""
+        following = next(m for m in range(n, self.anchor + 1) if m in self.places)
+        is_as_long = self.places[following] - place == following - n
+        return is_as_long and self._sent[n].role == self._known[place].key.role != "system"
+
+
+def _may_be_skipped(known: Known) -> bool:
+    """Clients drop unfinished replies and their own passing notes, and mean nothing by it."""
+    return known.message.status != "completed" or known.message.role == "system"

@@ -1,0 +1,1 @@
+"""Threads, event loops and forks. Nothing here knows of conversations."""

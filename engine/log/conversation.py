@@ -1,0 +1,364 @@
+"""A conversation as it stands at one seq, which never changes. A `Draft` is its next state."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import chain, islice, repeat
+from operator import itemgetter
+from typing import Any, TypedDict, TypeVar
+
+from turnlog.engine.log import codec
+from turnlog.engine.log.lineage import Lineage, read_start
+from turnlog.engine.log.snapshots import SNAPSHOT_EVERY, restore_snapshot, take_snapshot
+from turnlog.engine.log.store import LAST_SEQ, Link, RowBatch, Store, Types
+from turnlog.engine.model import events as e
+from turnlog.engine.model.errors import DamagedEvent, NotFound
+from turnlog.engine.model.policy import Policy
+from turnlog.engine.model.state import State
+
+E = TypeVar("E", bound=e.Event)
+
+_MOST_KNOWN_EVENTS = 2 * SNAPSHOT_EVERY
+_MOST_KNOWN_BYTES = 4 * 2**20
+_default_policy = cache(Policy)
+
+
+class ConversationAt:
+    """`known` caches events by seq. Others fill `window`, `pieces` and `withdrawn`, also caches.
+
+    `damage` is the first event that could not be taken in. The state takes in the sound ones
+    after it all the same, so that a later delete or retraction still hides what it should.
+    """
+
+    __slots__ = (
+        *("damage", "hash", "known", "known_bytes", "lineage"),
+        *("pieces", "state", "window", "withdrawn"),
+    )
+
+    def __init__(self, lineage: Lineage, state: State, chain_hash: bytes = b"") -> None:
+        self.lineage, self.state, self.hash = lineage, state, chain_hash
+        self.damage: DamagedEvent | None = None
+        self._drop_caches()
+
+    def _drop_caches(self) -> None:
+        self.known: dict[int, e.Event] = {}
+        self.known_bytes = 0
+        self.window: Any = None
+        self.pieces: Any = None
+        self.withdrawn: tuple[int, int, list[e.Span]] = (0, 0, [])
+
+    @classmethod
+    def load(cls, store: Store, stream: str, at: int = LAST_SEQ) -> ConversationAt:
+        """From the newest sound snapshot and the events after it. Raises `ConversationLost`."""
+        started = None
+        with suppress(DamagedEvent):  # folding meets it again
+            started = read_start(store, stream)
+        lineage = Lineage(store, stream, started)
+        if not (started and started.name):
+            lineage.label = store.name_of(stream) or stream
+        conversation = cls(lineage, *_nearest_snapshot(lineage, at))
+        if started:
+            conversation.known[started.seq] = started
+        conversation._fold_all(lineage.rows(conversation.state.seq, at))
+        return conversation
+
+    @property
+    def stream(self) -> str:
+        return self.lineage.stream
+
+    @property
+    def label(self) -> str:
+        """How an error names it."""
+        return self.lineage.label
+
+    @property
+    def link(self) -> Link:
+        return Link(self.lineage.stream, self.state.seq, self.hash)
+
+    def refreshed(self) -> ConversationAt:
+        """Itself, unless anyone has written since or the store has gone back."""
+        lineage, seq = self.lineage, self.state.seq
+        newest = lineage.store.newest(lineage.stream)
+        if newest == (lineage.stream, seq, self.hash):
+            return self
+        if self.damage or (newest and newest.seq >= seq + SNAPSHOT_EVERY):
+            return ConversationAt.load(lineage.store, lineage.stream)
+        rows = lineage.rows(seq - 1)
+        own = next(rows, None)
+        if own is None or codec.stored_hash(own[2]) != self.hash:
+            _report_going_back(lineage.label, seq)
+            return ConversationAt.load(lineage.store, lineage.stream)
+        conversation = ConversationAt(lineage, self.state)
+        conversation.continue_from(self)
+        conversation._fold_all(rows)
+        return conversation
+
+    def at(self, seq: int) -> ConversationAt:
+        """The conversation as it stood just after that event."""
+        if seq >= self.state.seq:
+            return self
+        return ConversationAt.load(self.lineage.store, self.lineage.stream, seq)
+
+    def continue_from(self, earlier: ConversationAt) -> None:
+        self.state, self.hash, self.damage = earlier.state.copy(), earlier.hash, earlier.damage
+        self.known, self.known_bytes = earlier.known.copy(), earlier.known_bytes
+        self.window, self.pieces, self.withdrawn = earlier.window, earlier.pieces, earlier.withdrawn
+
+    def _fold_all(self, rows: Iterable[codec.Row]) -> None:
+        for row in rows:
+            if row[0] != self.state.seq + 1:
+                self.damage = self.damage or self._missing()
+                self.state.seq = row[0] - 1
+            try:
+                self.fold(row)
+            except DamagedEvent as damage:
+                self.damage = self.damage or damage.with_traceback(None)
+                self.state.seq, self.hash = row[0], codec.stored_hash(row[2])
+
+    def fold(self, row: codec.Row) -> e.Event:
+        """Take in the next event. Raises `DamagedEvent`."""
+        if row[0] != self.state.seq + 1:
+            raise self._missing()
+        event = self.lineage.decode(row)
+        if type(event) is e.EventsPurged:
+            self._drop_caches()  # they may hold what it erased
+        self.state.apply(event)
+        self.hash = codec.stored_hash(row[2])
+        self.known[event.seq] = event
+        self.known_bytes += len(row[2])
+        self.forget_old_events()
+        return event
+
+    def _missing(self) -> DamagedEvent:
+        return DamagedEvent(self.label, self.state.seq + 1, "it is missing")
+
+    def forget_old_events(self) -> None:
+        is_heavy = self.known_bytes > _MOST_KNOWN_BYTES
+        if is_heavy or len(self.known) > _MOST_KNOWN_EVENTS:
+            state = self.state
+            recent = () if is_heavy else range(state.seq - SNAPSHOT_EVERY // 2, state.seq + 1)
+            keep = (state.started, state.policy, state.prompt, state.summary, *recent)
+            self.known = {seq: self.known[seq] for seq in keep if seq in self.known}
+            self.known_bytes = 0
+
+    def event(self, seq: int, kind: type[E]) -> E:
+        """An event that the state or another event points at."""
+        event = self.known.get(seq)
+        if event is None:
+            event = self.known[seq] = self.events_at([seq])[seq]
+        if not isinstance(event, kind):
+            raise DamagedEvent(self.label, seq, f"it is not a {kind.type} event")
+        return event
+
+    def events_at(self, seqs: Collection[int]) -> dict[int, e.Event]:
+        known = self.known
+        rows = self.lineage.rows_at([seq for seq in seqs if seq not in known])
+        return {seq: known.get(seq) or self.lineage.decode(rows[seq]) for seq in seqs}
+
+    def events(
+        self,
+        after: int = 0,
+        through: int = LAST_SEQ,
+        types: Types = (),
+        backwards: bool = False,
+        page: int = 200,
+    ) -> Iterator[e.Event]:
+        """Lazily. The newest come from memory, which is also where a draft's own events are.
+
+        On reaching a damaged event, it raises `DamagedEvent`.
+        """
+        if (damage := self.damage) and after < damage.seq <= through:
+            after, through = (damage.seq, through) if backwards else (after, damage.seq - 1)
+            return _ending_in(damage, self.events(after, through, types, backwards, page))
+        through = min(through, self.state.seq)
+        if backwards:
+            return self._backwards(after, through, types, page)
+        stored = through
+        while stored > after and stored in self.known:
+            stored -= 1
+        recent = [self.known[seq] for seq in range(stored + 1, through + 1)]
+        if types:
+            recent = [event for event in recent if event.type in types]
+        if stored <= after:
+            return iter(recent)
+        rows = self.lineage.rows(after, stored, types, False, page)
+        return chain(map(codec.decode, rows, repeat(self.label)), recent)
+
+    def _backwards(self, after: int, seq: int, types: Types, page: int) -> Iterator[e.Event]:
+        known = self.known
+        while seq > after and (event := known.get(seq)):
+            if not types or event.type in types:
+                yield event
+            seq -= 1
+        rows = self.lineage.rows(after, seq, types, True, page)
+        yield from map(codec.decode, rows, repeat(self.label))
+
+    def newest(self, kind: type[E], after: int = 0, through: int = LAST_SEQ) -> Iterator[E]:
+        """The events of one kind, newest first."""
+        return self.events(after, through, (kind.type,), True, 16)  # type: ignore[return-value]
+
+    def oldest(self, kind: type[E], after: int = 0, through: int = LAST_SEQ) -> Iterator[E]:
+        return self.events(after, through, (kind.type,), False, 16)  # type: ignore[return-value]
+
+    def sound(self, kind: type[E], after: int = 0) -> Iterator[E]:
+        """`oldest`, reading on past the damage."""
+        if not self.damage:
+            return self.oldest(kind, after)
+        rows = self.lineage.rows(after, self.stored_seq, (kind.type,))
+        return (event for event in self.lineage.decode_sound(rows) if isinstance(event, kind))
+
+    def around(self, kind: type[E], span: e.Span, extra: int, within: e.Span) -> list[E]:
+        """The events of one kind in a span, and `extra` more on either side."""
+        types, (first, last) = (kind.type,), span
+        before = list(islice(self.events(within[0] - 1, first - 1, types, True, extra), extra))
+        found = before[::-1]
+        for event in self.events(first - 1, within[1], types, False, last - first + 1 + extra):
+            found.append(event)
+            if event.seq > last and not (extra := extra - 1):
+                break
+        return found  # type: ignore[return-value]
+
+    @property
+    def stored_seq(self) -> int:
+        return self.state.seq
+
+    @property
+    def started(self) -> e.ConversationStarted:
+        """Its start, with the id and user that it has now."""
+        state = self.state
+        if not state.seq:
+            raise NotFound(f"conversation {self.label} has not started")
+        started = self.event(state.started or 1, e.ConversationStarted)
+        if not state.reidentified:
+            return started
+        now = self.event(state.reidentified, e.ConversationReidentified)
+        return started.model_copy(update=now.model_dump(exclude={"seq", "at"}))
+
+    @property
+    def policy(self) -> Policy:
+        seq = self.state.policy
+        if seq and (policy := self.event(seq, e.PolicyChanged).policy):
+            return policy
+        return _default_policy()
+
+    @property
+    def prompt(self) -> str:
+        return self.event(self.state.prompt, e.PromptChanged).text if self.state.prompt else ""
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        seq = self.state.metadata
+        return (self.event(seq, e.MetadataChanged).metadata if seq else None) or {}
+
+    @property
+    def summary(self) -> e.HistorySummarized | None:
+        """The summary in force. One that a purge erased is void."""
+        seq = self.state.summary
+        while seq:
+            summary = self.event(seq, e.HistorySummarized)
+            if not summary.erased:
+                return summary
+            seq = summary.previous
+        return None
+
+
+class Stamp(TypedDict):
+    seq: int
+    at: int
+
+
+class Draft(ConversationAt):
+    """Takes new events and shows their effect at once. Nothing is stored until it commits."""
+
+    __slots__ = ("base", "base_seq", "batch", "now")
+
+    def __init__(self, base: ConversationAt, now: int) -> None:
+        self.lineage, self.now, self.base_seq = base.lineage, now, base.state.seq
+        self.base = base
+        self.batch = RowBatch(base.lineage.stream, [], base.link if self.base_seq else None)
+        self.continue_from(base)
+
+    @property
+    def stored_seq(self) -> int:
+        return self.base_seq
+
+    def stamp(self) -> Stamp:
+        """The fields that place the next event."""
+        return {"seq": self.state.seq + 1, "at": self.now}
+
+    def record(self, event: E) -> E:
+        batch, seq = self.batch, event.seq
+        data = codec.encode(event, batch.stream, self.hash)
+        self.state.apply(event)
+        self.hash = codec.stored_hash(data)
+        self.known[seq] = event
+        self.known_bytes += len(data)
+        self.lineage.bytes_seen += len(data)
+        batch.rows.append((seq, event.type, data))
+        add_lookups(batch, event, self)
+        return event
+
+    def committed(self) -> ConversationAt:
+        conversation = ConversationAt(self.lineage, self.state, self.hash)
+        conversation.known, conversation.window, conversation.pieces = (
+            self.known,
+            self.window,
+            self.pieces,
+        )
+        conversation.known_bytes, conversation.damage = self.known_bytes, self.damage
+        conversation.withdrawn = max(self.withdrawn, self.base.withdrawn, key=itemgetter(0))
+        conversation.forget_old_events()
+        return conversation
+
+
+def add_lookups(batch: RowBatch, event: e.Event, conversation: ConversationAt) -> None:
+    """Note the lookups that go with the event that `conversation` has just taken in."""
+    is_fork = False
+    if type(event) is e.MessageAdded:
+        if event.key:
+            batch.keys[event.key] = event.seq
+    elif type(event) is e.ConversationStarted:
+        batch.ancestors = [ancestor for ancestor, _ in event.ancestry]
+        is_fork = bool(event.ancestry)
+        _add_name(batch, event)
+        if event.fingerprint or (event.source and event.erased):
+            batch.fingerprint = event.fingerprint
+    elif type(event) is e.ConversationReidentified:
+        _add_name(batch, event)
+        if event.source:
+            batch.fingerprint = ""
+    # A snapshot taken past the damage would hide it from the next reader.
+    if (is_fork or event.seq % SNAPSHOT_EVERY == 0) and not conversation.damage:
+        batch.snapshots.append((event.seq, take_snapshot(conversation.state, conversation.hash)))
+
+
+def _add_name(batch: RowBatch, event: e.ConversationStarted | e.ConversationReidentified) -> None:
+    batch.name = (event.name, event.generation) if event.name else None
+
+
+def _ending_in(damage: DamagedEvent, events: Iterator[e.Event]) -> Iterator[e.Event]:
+    yield from events
+    raise damage.with_traceback(None)
+
+
+def _report_going_back(conversation: str, seq: int) -> None:
+    import logging
+
+    logging.getLogger("turnlog").warning(
+        "the store has gone back: conversation %r has lost event %d, and goes on from what is left",
+        conversation,
+        seq,
+    )
+
+
+def _nearest_snapshot(lineage: Lineage, at: int) -> tuple[State, bytes]:
+    for stream, after, through in reversed(lineage.segments):
+        through = min(through, at)
+        while through > after and (found := lineage.store.snapshot(stream, through)):
+            restored = restore_snapshot(found[1])
+            if restored and restored[0].seq == found[0]:
+                return restored
+            through = found[0] - 1
+    return State(), b""

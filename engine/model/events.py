@@ -1,0 +1,432 @@
+"""Everything that can happen to a conversation.
+
+Stored events are forever: `type`, `version`, field names and defaults are the format. A new shape
+needs a new version and an entry in `upcasters`.
+
+`erasable` lists the groups of fields that a purge can remove, each under its own salt. All user
+text, user ids and digests of either belong there. The other fields last, and hold structure only.
+"""
+
+import zlib
+from base64 import b64decode, b64encode
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+from turnlog.engine.model.parts import (
+    Citation,
+    Content,
+    Frozen,
+    Part,
+    Passage,
+    Role,
+    Status,
+    TextPart,
+    ToolCall,
+    Usage,
+    text_of,
+)
+from turnlog.engine.model.policy import Policy
+
+_PACKED = "zlib:"
+
+Span = tuple[int, int]
+"""The first and last seq of a run of events."""
+
+Fate = Literal[
+    "verbatim",
+    "pinned",
+    "clipped",
+    "quoted",
+    "recalled",
+    "summarized",
+    "truncated",
+    "outside_window",
+    "cleared",
+    "history_off",
+    "tools_off",
+    "other_member",
+    "unpaired",
+    "not_resent",
+    "not_needed",
+]
+"""What a request did with an earlier message. From `truncated` on, each is a way to be left out."""
+
+
+class Event(Frozen):
+    """`seq` orders a conversation's events; `at` is the writer's clock, in Unix milliseconds."""
+
+    type: ClassVar[str]
+    version: ClassVar[int] = 1
+    erasable: ClassVar[tuple[tuple[str, ...], ...]] = ()
+
+    seq: int
+    at: int
+    erased: bool = False
+
+    @property
+    def time(self) -> datetime:
+        return to_datetime(self.at)
+
+
+class ConversationStarted(Event):
+    """A fork inherits, from each stream in `ancestry`, the events up to the seq beside it.
+
+    `fingerprint` is a digest of an imported conversation, by which the next import knows it.
+    """
+
+    type = "conversation.started"
+    # Apart, so that purging one message can take the fingerprint and leave the name.
+    erasable = (("name", "user", "source"), ("fingerprint",))
+
+    generation: int = 1
+    ancestry: tuple[tuple[str, int], ...] = ()
+    parent_hash: str = ""
+    name: str = ""
+    user: str | None = None
+    source: str | None = None
+    fingerprint: str = ""
+
+
+class ConversationReidentified(Event):
+    """A purge took the conversation's id or its user's. These stand in for those of its start."""
+
+    type = "conversation.reidentified"
+    erasable = (("name", "user", "source"),)
+
+    generation: int = 1
+    name: str = ""
+    user: str | None = None
+    source: str | None = None
+
+
+class ConversationRenamed(Event):
+    type = "conversation.renamed"
+    erasable = (("title",),)
+
+    title: str = ""
+
+
+class ConversationActivated(Event):
+    type = "conversation.activated"
+
+
+class ConversationEnded(Event):
+    type = "conversation.ended"
+
+    reason: Literal["asked", "max_rounds", "expired"] = "asked"
+
+
+class ConversationDeleted(Event):
+    type = "conversation.deleted"
+
+
+class PromptChanged(Event):
+    type = "prompt.changed"
+    erasable = (("text",),)
+
+    text: str = ""
+
+
+class PolicyChanged(Event):
+    """It stores each setting that was given, even at its default, since a default may change.
+
+    The conversation's `own` policy was given to it alone, and is not replaced by the log's.
+    """
+
+    type = "policy.changed"
+    version = 2
+    erasable = (("policy",),)
+
+    own: bool = False
+    policy: Policy | None = None
+
+
+class MetadataChanged(Event):
+    type = "metadata.changed"
+    erasable = (("metadata",),)
+
+    metadata: dict[str, Any] | None = None
+
+
+class SkillLoaded(Event):
+    type = "skill.loaded"
+    erasable = (("name", "instructions"),)
+
+    replaces: int = 0
+    name: str = ""
+    instructions: str = ""
+
+
+class MessageAdded(Event):
+    """A message. `member` is the person it is from or, for a reply, the person it answers.
+
+    A reply names the `request` that produced it, and the `turn` that it ends.
+    """
+
+    type = "message.added"
+    erasable = (
+        (
+            *("content", "speaker", "member", "key", "metadata"),
+            *("citations", "data", "redirect", "suggestions", "error"),
+        ),
+    )
+
+    role: Role
+    status: Status = "completed"
+    tokens: int = 0
+    quotes: tuple[int, ...] = ()
+    replaces: int = 0
+    request: int = 0
+    turn: int = 0
+    model: str | None = None
+    reason: str | None = None
+    usage: Usage | None = None
+    latency_ms: int | None = None
+
+    content: Content = ""
+    speaker: str | None = None
+    member: str | None = None
+    key: str | None = None
+    metadata: dict[str, Any] | None = None
+    citations: tuple[Citation, ...] = ()
+    data: Any = None
+    redirect: str | None = None
+    suggestions: tuple[str, ...] = ()
+    error: str | None = None
+
+    @property
+    def text(self) -> str:
+        return content if type(content := self.content) is str else text_of(content)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        if isinstance(self.content, str):
+            return (TextPart(text=self.content),) if self.content else ()
+        return self.content
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        if isinstance(self.content, str):
+            return []
+        return [part for part in self.content if isinstance(part, ToolCall)]
+
+    @property
+    def usable(self) -> bool:
+        """Whether it may reach a model, a summary or the search index."""
+        return self.status != "rejected" and not self.erased
+
+
+class MessageQuoted(Event):
+    """The next user message points back at `message`: by choice, or by a phrase we detected."""
+
+    type = "message.quoted"
+
+    message: int
+    detected: bool = False
+
+
+class MessagePinned(Event):
+    type = "message.pinned"
+
+    message: int
+
+
+class MessageUnpinned(Event):
+    type = "message.unpinned"
+
+    message: int
+
+
+class MessagesWithdrawn(Event):
+    """`count` messages leave the history. The last four fields replace those of the state."""
+
+    type = "messages.withdrawn"
+
+    reason: Literal["retracted", "edited", "regenerated", "branched"]
+    span: Span
+    count: int
+    rounds: int
+    floor: int
+    summary: int
+    question: int
+    opening: int
+
+
+class ContextCleared(Event):
+    type = "context.cleared"
+
+    floor: int
+
+
+class HistorySummarized(Event):
+    """A summary that takes in the `previous` one. `covers` is all that the two have read."""
+
+    type = "history.summarized"
+    erasable = (("text",),)
+
+    covers: tuple[Span, ...]
+    previous: int = 0
+    request: int = 0
+    model: str | None = None
+    usage: Usage | None = None
+    text: str = ""
+
+    @property
+    def through(self) -> int:
+        return self.covers[-1][1]
+
+
+class SummaryFailed(Event):
+    type = "summary.failed"
+    erasable = (("error",),)
+
+    span: Span
+    request: int = 0
+    error: str = ""
+
+
+class HistoryTruncated(Event):
+    type = "history.truncated"
+
+    through: int
+
+
+class LimitLearned(Event):
+    """`model` refused a request as too long; later ones stay within `tokens`."""
+
+    type = "limit.learned"
+
+    model: str
+    tokens: int
+
+
+class RequestRecorded(Event):
+    """The `n`th request to a model, as a recipe (see `request.recipe`) and a digest.
+
+    In `account`, a later range overrides an earlier one; an `other_member` range holds only for
+    messages of members other than the question's. `estimate` is `tokens` before the
+    correction by the provider's counts. `prefix` is explained in `request.prefix`.
+    """
+
+    type = "request.recorded"
+    # Apart, so that purging one message can take the digest and leave the rest readable.
+    erasable = (("pieces", "body"), ("sha256", "prefix", "recall_reasons"))
+
+    n: int
+    purpose: str = "reply"
+    prepared: bool = False
+    model: str | None = None
+    tokens: int
+    estimate: int
+    budget: int = 0
+    question: int = 0
+    summary: int = 0
+    account: tuple[tuple[int, int, Fate], ...] = ()
+    account_kept: int = 0  # see `request.account`
+    recalled: tuple[int, ...] = ()
+    piece_count: int = 0
+
+    pieces: Any = ()
+    body: Any = ()
+    sha256: str = ""
+    prefix: str = ""
+    recall_reasons: tuple[str, ...] = ()
+
+
+class ResponseRecorded(Event):
+    """What came back for a request whose answer is neither a reply nor a summary, or came raw."""
+
+    type = "response.recorded"
+    erasable = (("text",),)
+
+    request: int
+    status: int = 200
+    model: str | None = None
+    usage: Usage | None = None
+    text: str = ""
+
+    @property
+    def body(self) -> bytes:
+        """The bytes that the provider sent."""
+        if self.text.startswith(_PACKED):
+            return zlib.decompress(b64decode(self.text.removeprefix(_PACKED)))
+        return self.text.encode()
+
+    @staticmethod
+    def text_for(body: bytes, is_stream: bool) -> str:
+        """A stream is compressed, since it repeats its envelope for each few characters."""
+        if not (is_stream or body.startswith(_PACKED.encode())):
+            with suppress(UnicodeDecodeError):
+                return body.decode()
+        return _PACKED + b64encode(zlib.compress(body)).decode()
+
+
+class TurnStarted(Event):
+    type = "turn.started"
+
+    question: int
+
+
+class TurnGuided(Event):
+    """What recognising the intent and retrieving knowledge added to the answer to `question`."""
+
+    type = "turn.guided"
+    erasable = (("intent", "details", "hint", "system", "passages"),)
+
+    question: int
+    intent: str | None = None
+    details: dict[str, Any] | None = None
+    hint: str | None = None
+    system: str | None = None
+    passages: tuple[Passage, ...] = ()
+
+
+class ReplyProgressed(Event):
+    """The next part of a reply's text. With no text, it shows that the turn is alive."""
+
+    type = "reply.progressed"
+    erasable = (("text",),)
+
+    request: int = 0
+    text: str = ""
+
+
+class TurnInterrupted(Event):
+    type = "turn.interrupted"
+
+    turn: int
+
+
+class MessageModerated(Event):
+    """A verdict on `message`. For a blocked reply, `original` is what the model wrote."""
+
+    type = "message.moderated"
+    erasable = (("reason", "original"),)
+
+    message: int
+    blocked: bool = False
+    reason: str = ""
+    original: str = ""
+
+
+class EventsPurged(Event):
+    """The warrant for erasures in this stream: of `events`, or of all before it if `whole`."""
+
+    type = "events.purged"
+
+    whole: bool = False
+    events: tuple[int, ...] = ()
+
+
+class EventVoided(Event):
+    """What a purge leaves of a damaged event, whose text could not be told from its structure."""
+
+    type = "event.voided"
+
+
+EVENT_TYPES: dict[str, type[Event]] = {kind.type: kind for kind in Event.__subclasses__()}
+
+
+def to_datetime(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)

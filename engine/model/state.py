@@ -1,0 +1,163 @@
+"""What a conversation's events add up to.
+
+The state is small whatever the log's length, and holds no text: where text matters it holds the
+seq of the event that has it (0 for none). So a snapshot is cheap, and a purge never has to touch
+one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from turnlog.engine.model import events as e
+
+# A provider's count tells us nothing if the template outweighs the messages, or it is absurd.
+_LEAST_ESTIMATE_TO_CORRECT = 150
+_PLAUSIBLE_SCALES = (0.6, 4.0)
+
+
+@dataclass
+class State:
+    seq: int = 0
+    started: int = 0
+    reidentified: int = 0
+    created_at: int = 0
+    updated_at: int = 0
+    ended: bool = False
+    deleted: bool = False
+    purged: bool = False  # all of it
+
+    title: int = 0
+    prompt: int = 0
+    policy: int = 0
+    own_policy: bool = False
+    metadata: int = 0
+    skills: tuple[int, ...] = ()
+    pins: tuple[int, ...] = ()
+
+    messages: int = 0
+    rounds: int = 0
+    withdrawals: int = 0
+    first_question: int = 0  # the first user message, which gives the default title
+    question: int = 0  # the newest user message
+    guidance: int = 0
+    newest_repeat: int = 0  # the newest tool result that repeats earlier messages
+
+    cleared: int = 0  # no model sees anything before this seq
+    floor: int = 0  # history before this seq has been compacted
+    summary: int = 0
+
+    requests: int = 0
+    pieces: int = 0
+    request: int = 0  # the newest request for a reply
+    estimate: int = 0
+    model: str | None = None
+    scale: float = 1.0  # that model's count of tokens over our estimate
+    limits: tuple[tuple[str, int], ...] = ()
+
+    turn: int = 0  # the running turn
+    turn_question: int = 0
+    turn_seen_at: int = 0
+    interrupted: bool = False
+
+    def copy(self) -> State:
+        twin = object.__new__(State)
+        twin.__dict__ = self.__dict__.copy()
+        return twin
+
+    def apply(self, event: e.Event) -> None:
+        self.seq = event.seq
+        if type(event) is e.MessageAdded:
+            self._add_message(event)
+        elif type(event) is e.RequestRecorded:
+            self._add_request(event)
+        else:
+            self._change_turn(event)
+            self._change_context(event)
+            self._change_conversation(event)
+
+    def _add_message(self, message: e.MessageAdded) -> None:
+        self.messages += 1
+        self.updated_at = message.at
+        if message.role == "user" and message.status != "rejected":
+            self.rounds += 1
+            self.question = message.seq
+            self.first_question = self.first_question or message.seq
+        elif message.quotes and message.role == "tool":
+            self.newest_repeat = message.seq
+        if message.turn and message.turn == self.turn:
+            self.turn = 0
+        if message.usage and message.request == self.request:
+            scale = message.usage.input / max(self.estimate, 1)
+            low, high = _PLAUSIBLE_SCALES
+            if self.estimate >= _LEAST_ESTIMATE_TO_CORRECT and low <= scale <= high:
+                self.scale = round(scale, 3)
+
+    def _add_request(self, request: e.RequestRecorded) -> None:
+        self.requests = request.n
+        self.pieces = request.piece_count
+        if request.purpose == "reply":
+            if request.model != self.model:
+                self.model, self.scale = request.model, 1.0
+            self.request, self.estimate = request.seq, request.estimate
+
+    def _change_turn(self, event: e.Event) -> None:
+        match event:
+            case e.TurnStarted():
+                self.turn, self.turn_question = event.seq, event.question
+                self.turn_seen_at, self.interrupted, self.guidance = event.at, False, 0
+            case e.ReplyProgressed():
+                self.turn_seen_at = event.at
+            case e.TurnInterrupted():
+                self.interrupted = True
+            case e.TurnGuided():
+                self.guidance = event.seq
+            case e.LimitLearned():
+                self.limits = tuple({**dict(self.limits), event.model: event.tokens}.items())
+
+    def _change_context(self, event: e.Event) -> None:
+        match event:
+            case e.HistorySummarized():
+                self.summary, self.floor = event.seq, max(self.floor, event.through + 1)
+            case e.HistoryTruncated():
+                self.floor = max(self.floor, event.through + 1)
+            case e.ContextCleared():
+                self.cleared = self.floor = event.floor
+                self.summary, self.rounds, self.pins, self.skills = 0, 0, (), ()
+            case e.MessagesWithdrawn(span=(first, last)):
+                self.messages -= event.count
+                self.rounds = max(0, self.rounds - event.rounds)
+                self.withdrawals += 1
+                self.floor, self.summary = event.floor, event.summary
+                self.question, self.first_question = event.question, event.opening
+                self.pins = tuple(pin for pin in self.pins if not first <= pin <= last)
+            case e.MessagePinned():
+                self.pins = tuple(sorted({*self.pins, event.message}))
+            case e.MessageUnpinned():
+                self.pins = tuple(pin for pin in self.pins if pin != event.message)
+            case e.SkillLoaded():
+                self.skills = (*(seq for seq in self.skills if seq != event.replaces), event.seq)
+
+    def _change_conversation(self, event: e.Event) -> None:
+        match event:
+            case e.ConversationStarted():
+                self.started = event.seq
+                self.created_at = self.updated_at = event.at
+                self.ended = self.deleted = self.purged = False
+                self.turn = self.title = self.reidentified = 0
+            case e.ConversationReidentified():
+                self.reidentified = event.seq
+            case e.EventsPurged(whole=True):
+                self.purged = True
+            case e.ConversationRenamed():
+                self.title = event.seq
+            case e.ConversationEnded():
+                self.ended = True
+            case e.ConversationDeleted():
+                self.deleted = True
+            case e.PromptChanged():
+                self.prompt = event.seq
+            case e.PolicyChanged():
+                self.policy, self.own_policy, self.limits = event.seq, event.own, ()
+            case e.MetadataChanged():
+                self.metadata = event.seq

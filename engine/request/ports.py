@@ -1,0 +1,102 @@
+"""What the engine needs from outside to make a request: a context, a format and a model."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.messages import NewMessage, simplest
+from turnlog.engine.model.parts import Part, Usage
+from turnlog.engine.model.tokens import Counter
+from turnlog.engine.request.context import Context, ContextSpec, Recalled
+from turnlog.engine.request.recipe import Piece
+from turnlog.engine.request.text import Text
+
+Delta = tuple[Literal["text", "reasoning"], str]
+"""The next part of a reply that is being streamed."""
+
+Emit = Callable[[Literal["text", "reasoning"], str], Awaitable[None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """What a request holds beside its context.
+
+    `tools` are OpenAI-style schemas, and `params` go into the body as they are. `signed` has the
+    seqs of the replies whose signed reasoning may be sent back.
+    """
+
+    tools: Sequence[Mapping[str, Any]] = ()
+    params: Mapping[str, Any] = field(default_factory=dict)
+    schema: Mapping[str, Any] | None = None
+    max_output: int | None = None
+    allow_calls: bool = True
+    stream: bool = False
+    signed: Collection[int] = ()
+
+
+@dataclass(slots=True)
+class Completion:
+    """A whole answer. `reason` is `stop`, `length`, `tool_calls`, `refusal` or the provider's."""
+
+    parts: Sequence[Part]
+    reason: str = "stop"
+    usage: Usage | None = None
+
+    def message(self, **fields: Any) -> NewMessage:
+        content = simplest(self.parts)
+        return NewMessage.of("assistant", content, reason=self.reason, usage=self.usage, **fields)
+
+
+class Format(Protocol):
+    """A provider's way to write a request. `name` is such as `openai:NAME`."""
+
+    @property
+    def name(self) -> str | None: ...
+
+    def render(self, context: Context, options: Options) -> Piece: ...
+
+
+class Model(Format, Protocol):
+    async def send(self, body: bytes, emit: Emit) -> Completion:
+        """Send exactly these bytes, once, and emit the answer as it comes.
+
+        Raises `ProviderError`. Cancelling it closes the provider's stream.
+        """
+
+
+class ContextPort(Protocol):
+    """`projections.context` implements it."""
+
+    count: Counter
+
+    def build(
+        self,
+        conversation: ConversationAt,
+        spec: ContextSpec,
+        recalled: Sequence[Recalled] | None = None,
+    ) -> Context:
+        """A context that fits and is valid. Raises `OverBudget` if there can be none."""
+
+    def recall(self, conversation: ConversationAt, context: Context) -> list[Recalled]:
+        """Old messages for the context's question, best first."""
+
+    def search(
+        self, conversation: ConversationAt, query: str, member: str | None
+    ) -> list[MessageAdded]:
+        """For the model's own use: what recall may draw on that matches a query, best first."""
+
+    def points_back(self, text: str) -> bool:
+        """Whether the text has a phrase that refers to an earlier reply."""
+
+    def referent(self, conversation: ConversationAt, text: str, member: str | None) -> int | None:
+        """The reply that such a text most likely means."""
+
+    def extract(self, previous: str, messages: Sequence[MessageAdded], tokens: int) -> str:
+        """A summary made without a model."""
+
+    def transcript(self, messages: Sequence[MessageAdded], tokens: int) -> Text:
+        """Messages as quoted data, each clipped to so many tokens."""

@@ -1,0 +1,37 @@
+"""The account of what a context did with each earlier message."""
+
+from bisect import bisect_left
+
+from turnlog.engine.model.events import Fate
+from turnlog.engine.request.account import Account
+from turnlog.projections.context.entry import SEQ
+from turnlog.projections.context.layout import Layout
+from turnlog.projections.context.rules.window import late_results
+
+
+def account_of(layout: Layout) -> Account:
+    """Ranges of seqs, each overriding those before it. Recalled messages are listed apart."""
+    state, start, sent = layout.conversation.state, layout.start, layout.sent
+    cleared, floor = max(state.cleared, 1), max(state.floor, 1)
+    ranges: list[tuple[int, int, Fate]] = [
+        (1, cleared - 1, "cleared"),
+        (cleared, floor - 1, "truncated"),
+        (floor, start - 1, "outside_window"),
+    ]
+    if summary := sent.summary.event:
+        ranges += [(first, last, "summarized") for first, last in summary.covers]
+    ranges.append((start, state.seq, "verbatim"))
+    dropped = layout.window.entries[: bisect_left(layout.window.entries, start, key=SEQ)]
+    ranges += [(seq, seq, "unpaired") for seq in late_results(dropped) if seq >= start]
+    ranges += [
+        (first if fate == "history_off" else max(first, start), last, fate)
+        for first, last, fate in layout.allowed.left_out
+    ]
+    for entry in sent.history:
+        if entry.plain is None:
+            ranges += [(seq, seq, "clipped") for seq in entry.clipped()]
+    ranges += [(pin.seq, pin.seq, "pinned") for pin in layout.fixed.pins]
+    ranges += [(quote.seq, quote.seq, "quoted") for quote in sent.quotes.messages]
+    if layout.question and layout.question.seq < start:
+        ranges.append((layout.question.seq, layout.question.seq, "verbatim"))
+    return [span for span in ranges if span[0] <= span[1]]

@@ -1,0 +1,1 @@
+"""The full-text index, and the search and recall that share it."""

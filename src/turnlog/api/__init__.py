@@ -1,1 +1,0 @@
-"""The public classes, and the one place where the parts are wired together."""

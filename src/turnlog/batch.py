@@ -1,0 +1,41 @@
+"""Several commands that are to land together."""
+
+from functools import partial
+from typing import Self, Unpack
+
+from turnlog.adapters.messages import MessageFields, read_edit, read_one
+from turnlog.engine.decide import commands, exchange, withdrawals
+from turnlog.engine.decide.adding import Command
+from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.visible import visible_message
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.messages import Input
+
+
+class Batch:
+    """Collects commands for `Conversation.write`. No moderator sees them, and nothing is stored
+    before that call. Each method returns the batch."""
+
+    def __init__(self) -> None:
+        self.commands: list[Command] = []
+
+    def add(self, role: str, content: Input | None, **fields: Unpack[MessageFields]) -> Self:
+        """A system message is a note in the history, even if it is the first."""
+        return self._then(partial(exchange.add, message=read_one(role, content, fields)))
+
+    def edit(self, seq: int, content: Input) -> Self:
+        def edit(draft: Draft) -> MessageAdded:
+            new = read_edit(visible_message(draft, seq).role, content)
+            return withdrawals.edit(draft, seq, new)
+
+        return self._then(edit)
+
+    def retract(self, seq: int) -> Self:
+        return self._then(partial(withdrawals.retract, seq=seq))
+
+    def clear(self) -> Self:
+        return self._then(commands.clear)
+
+    def _then(self, command: Command) -> Self:
+        self.commands.append(command)
+        return self

@@ -1,0 +1,87 @@
+"""The one place where the engine, the projections and the adapters are joined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+
+from turnlog.adapters.providers.names import find_model
+from turnlog.adapters.stores.opening import scratch_store
+from turnlog.adapters.stores.sql import SqlStore
+from turnlog.engine.decide.compaction import SummaryFunction
+from turnlog.engine.log.lookups import rebuild_lookups
+from turnlog.engine.model.policy import Policy
+from turnlog.engine.model.tokens import Counter
+from turnlog.engine.turn.runtime import Runtime
+from turnlog.engine.turn.steps import Steps
+from turnlog.projections.context.builder import ContextBuilder
+from turnlog.projections.context.cut import Strategy
+from turnlog.projections.context.recall import Ranker
+from turnlog.projections.views import View, Views
+
+
+class Wiring(Runtime):
+    """The engine's runtime on one store, with the views, which are made when first needed."""
+
+    def __init__(
+        self,
+        store: SqlStore,
+        steps: Steps,
+        policy: Policy | None,
+        count: Counter,
+        summary_function: SummaryFunction | None,
+        strategy: Strategy | None,
+        ranker: Ranker | None,
+    ) -> None:
+        contexts = ContextBuilder(count, self._ranker, strategy)
+        super().__init__(store, contexts, find_model, steps, policy, summary_function)
+        self.store, self._strategy, self._own_ranker = store, strategy, ranker
+        self._to_close = ExitStack()
+        if store.lookups_missing:
+            rebuild_lookups(store)
+        if store.upgraded:
+            from turnlog.projections.purging import finish_upgrade
+
+            finish_upgrade(self.views)
+
+    @cached_property
+    def views(self) -> Views:
+        is_apart = self.store.read_only
+        store = self._to_close.enter_context(scratch_store()) if is_apart else self.store
+        return Views(self.journal, store, _built_in_views)
+
+    def _ranker(self) -> Ranker:
+        from turnlog.projections.search.ranker import KeywordRanker
+
+        return self._own_ranker or KeywordRanker(self.views)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Wiring]:
+        """An empty log with the same model and parts, which is thrown away."""
+        parts = (self.contexts.count, self.summary_function, self._strategy, self._own_ranker)
+        steps = Steps(self.steps.model)
+        with scratch_store() as store, closing(Wiring(store, steps, None, *parts)) as wiring:
+            yield wiring
+
+    def after_fork_in_child(self) -> None:
+        super().after_fork_in_child()
+        vars(self).pop("views", None)  # they may be in a scratch store, which the parent removes
+
+    async def close_connections(self) -> None:
+        from turnlog.adapters.providers.endpoint import close_connections
+
+        await close_connections()
+
+    def close(self) -> None:
+        super().close()
+        self._to_close.close()
+
+
+def _built_in_views(views: Views) -> list[View]:
+    from turnlog.adapters.recorder.replies import GatewayReplies
+    from turnlog.projections.search.index import Index
+    from turnlog.projections.sessions import Sessions
+    from turnlog.projections.usage import UsageView
+
+    return [Sessions(), UsageView(), GatewayReplies(), Index(views.journal, views.store)]
