@@ -2,8 +2,10 @@
 library's own choice of journal, with `synchronous=FULL`."""
 
 import sqlite3
+from collections import deque
 from contextlib import closing
 from functools import cache
+from hashlib import sha256
 from typing import Annotated, TypedDict
 
 import orjson
@@ -85,36 +87,62 @@ class Turnlog(Contender):
 
 
 class Floor(Contender):
-    """Bare sqlite3: no chain, no request, no validation."""
+    """The least that a turn can be: two commits on bare sqlite3, and a body with its digest, joined
+    from a window that is kept in memory. It has no chain, recipe or validation."""
 
     imports = "import sqlite3, orjson"
 
     async def open(self):
         is_new, self.db = not self.file.exists(), sqlite3.connect(self.file)
         self.db.execute("PRAGMA synchronous = FULL")
+        self.db.execute("PRAGMA wal_autocheckpoint = 256")  # a sync costs less in a reused WAL
         if is_new:
             self.db.executescript(
                 "PRAGMA journal_mode = WAL; CREATE TABLE messages (chat TEXT, body BLOB);"
                 "CREATE INDEX by_chat ON messages (chat)"
             )
+        self._window, self._tokens = deque(), 0
+        self._keep(self._newest(FETCHED))
 
     async def close(self):
         self.db.close()
 
     async def append(self, messages):
+        self._keep(messages[-FETCHED:])
+        self._commit([("c", orjson.dumps(message)) for message in messages])
+
+    async def turn(self, question, reply):
+        self._keep([question])
+        body = self._body()
+        self._commit([("c", self._window[-1][0]), ("requests", sha256(body).digest())])
+        context = orjson.loads(body)
+        await self.append([reply])
+        return context
+
+    async def context(self):
+        return orjson.loads(self._body())
+
+    async def read_all(self):
+        return self._newest(-1)
+
+    def _commit(self, rows):
         with self.db:
-            rows = [(orjson.dumps(message),) for message in messages]
-            self.db.executemany("INSERT INTO messages VALUES ('c', ?)", rows)
+            self.db.executemany("INSERT INTO messages VALUES (?, ?)", rows)
 
     def _newest(self, limit):
         sql = "SELECT body FROM messages WHERE chat = 'c' ORDER BY rowid DESC LIMIT ?"
         return [orjson.loads(body) for (body,) in self.db.execute(sql, [limit])][::-1]
 
-    async def context(self):
-        return within_budget(self._newest(FETCHED))
+    def _keep(self, messages):
+        for message in messages:
+            tokens = len(message["content"]) // 4
+            self._window.append((orjson.dumps(message), tokens))
+            self._tokens += tokens
+        while self._tokens > BUDGET:
+            self._tokens -= self._window.popleft()[1]
 
-    async def read_all(self):
-        return self._newest(-1)
+    def _body(self):
+        return b"[%b]" % b",".join([data for data, _ in self._window])
 
 
 class Agents(Contender):

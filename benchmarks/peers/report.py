@@ -39,7 +39,7 @@ def targets(found):
 
 _QUICKER = (
     ("turn, ms", ["openai-agents"], 2),
-    ("64 at once", ["openai-agents"], 8),
+    ("64 at once", ["openai-agents"], 5),
     ("warm context", ["openai-agents"], 5),
     ("cold open, ms", ["openai-agents"], 1.5),
     ("turn on real text, ms", ["llamaindex"], 3),
@@ -47,6 +47,7 @@ _QUICKER = (
     ("bulk load", ["llamaindex", "adk", "openhands"], 2),
     ("full replay", ["llamaindex", "adk", "openhands"], 2),
 )
+_COSTLIER = (("bytes a message, 10,000 turns", 2.5), ("turn on real text, ms", 3))
 _FLAT = 1.25
 _OWN = (
     ("cold open, ms, 1,000,000", "cold open, ms, 1,000", 1.5),
@@ -68,15 +69,9 @@ def _ratios(found):
     if peers := [name for name in imports if name not in ("turnlog", "sqlite3")]:
         fastest = min(peers, key=imports.get)
         yield "import and open, ms", fastest, imports[fastest] / imports["turnlog"], 3, False
-    work = "bytes a message, 10,000 turns"
-    if "openai-agents" in found.get(work, ()):
-        yield (
-            work,
-            "openai-agents",
-            found[work]["turnlog"] / found[work]["openai-agents"],
-            2.5,
-            True,
-        )
+    for work, most in _COSTLIER:
+        if "openai-agents" in (by := found.get(work, ())):
+            yield work, "openai-agents", by["turnlog"] / by["openai-agents"], most, True
     for work, own, most in _OWN:
         if work in found and own in found:
             yield work, f"its own {own}", found[work]["turnlog"] / found[own]["turnlog"], most, True

@@ -84,7 +84,8 @@ class Run:
             self._ask(name, "together", 2 if self._quick else 10, work="64 at once, turns/s")
 
     def real(self):
-        names, length = self._among("turnlog", "llamaindex"), 2_000 if self._quick else 100_000
+        names = self._among("turnlog", "openai-agents", "llamaindex")
+        length = 2_000 if self._quick else 100_000
         for name in names:
             self._ask(name, "seed", length, True)
             self._ask(name, "turns", 1, work="first turn after loading real text, ms")
