@@ -14,7 +14,8 @@ from turnlog.engine.decide import commands, compaction, exchange
 from turnlog.engine.decide.plan import Found, Incoming, Need, plan
 from turnlog.engine.decide.reference import ConversationRef
 from turnlog.engine.decide.settings import PendingSettings, set_prompt
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import Withdrawn, visible_message
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import InvalidInput, NoModel, OverBudget

@@ -64,7 +64,8 @@ def audit(
         else:
             _explain(found, account)
     if found.erased and raw:
-        output.complain(f"part of request {found.n} was erased by a purge; this is the rest")
+        left = "this is the rest" if found.body else "nothing is left"
+        output.complain(f"a purge has erased text of request {found.n}; {left}")
     if not (found.verified or found.erased):
         raise turnlog.StoreError(
             f"request {found.n} does not match its digest; run `turnlog verify`"

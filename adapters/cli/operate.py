@@ -172,6 +172,16 @@ def _described(purged: "turnlog.Purged") -> str:
         lines.append(f"Forks that {verb} show it as erased: {_listed(purged.forks)}.")
     if purged.kept:
         lines.append(f"A newer fork keeps what it shares of: {_listed(purged.kept)}.")
+    if purged.new_ids:
+        lines.append(f"Ids are replaced too: {_listed(purged.new_ids)}.")
+    for user in dict.fromkeys(purged.new_users.values()):
+        theirs = _listed([id for id, owner in purged.new_users.items() if owner == user])
+        if purged.dry_run:
+            lines.append(f"Their user has the text, and would lose: {theirs}.")
+        else:
+            lines.append(f"Their user had the text, so these belong to {user}: {theirs}.")
+    if purged.lost_prompts:
+        lines.append(f"Left with no system prompt: {_listed(purged.lost_prompts)}.")
     return safe("\n".join(lines)) or "Nothing matched."
 
 

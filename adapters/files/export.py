@@ -15,7 +15,7 @@ from turnlog.engine.log.journal import Journal
 from turnlog.engine.log.lineage import Lineage
 from turnlog.engine.log.store import Store, scan
 from turnlog.engine.model import events as e
-from turnlog.engine.model.errors import Conflict, DamagedEvent, InvalidInput
+from turnlog.engine.model.errors import Conflict, DamagedEvent, InvalidInput, NotFound
 from turnlog.engine.model.limits import clean_name
 from turnlog.engine.model.progress import Progress, unwatched
 from turnlog.engine.purge.choice import WHOLE, OfUser, Target
@@ -45,7 +45,8 @@ def export(
     elif user is not None:
         theirs = OfUser(store, user)
         theirs.catch_up(progress)
-        shares = theirs.pending.items()
+        if not (shares := theirs.pending.items()):
+            raise NotFound(f"the user {user!r} has no conversation or message")
     else:
         shares = ((stream, WHOLE) for stream in _streams(store, progress))
     if not is_raw:

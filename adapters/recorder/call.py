@@ -7,7 +7,7 @@ from functools import partial
 from turnlog.adapters.recorder.request import ClientRequest
 from turnlog.engine.decide import exchange, withdrawals
 from turnlog.engine.decide.reference import ConversationRef
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import Withdrawn
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import ConversationClosed

@@ -10,7 +10,7 @@ from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.model.events import MessageAdded
 from turnlog.engine.model.messages import NewMessage
 from turnlog.engine.model.parts import Content
-from turnlog.engine.request.recipe import Items, Piece
+from turnlog.engine.request.pieces import Items, Piece
 from turnlog.engine.request.text import Cite, Text
 
 _STRUCTURE = ("role", "type")

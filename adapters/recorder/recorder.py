@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 from turnlog.adapters.providers.models import ChatModel
 from turnlog.adapters.recorder.call import RecordedCall
@@ -18,7 +18,7 @@ from turnlog.engine.align.mirror import Mirror, Sent
 from turnlog.engine.concurrency.blocking import run_blocking
 from turnlog.engine.decide.plan import Found, Need, next_request
 from turnlog.engine.decide.reference import ConversationRef
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import Withdrawn
 from turnlog.engine.model.errors import (
     Conflict,
@@ -34,6 +34,9 @@ from turnlog.engine.request.record import Request, RequestSpec, record_request
 from turnlog.engine.turn.effects import BlockingEffects
 from turnlog.engine.turn.runtime import Runtime
 from turnlog.projections.views import Views
+
+# The same object for the same model, so that a request can extend the last.
+_format = lru_cache(32)(ChatFormat)
 
 
 class NotCompatible(TurnlogError):
@@ -152,5 +155,5 @@ class _Recording:
         name = "".join(filter(str.isprintable, str(params.pop("model"))[:MAX_NAME_CHARS]))
         del params["messages"]
         options = Options(params.pop("tools", None) or (), params)
-        format = ChatFormat(self.model.provider, name, self.model.endpoint.host)
+        format = _format(self.model.provider, name, self.model.endpoint.host)
         return RequestSpec.of(format, options, self.runtime.contexts.count)

@@ -3,23 +3,16 @@
 import asyncio
 import signal
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from turnlog import Log, Policy, TurnlogError
+from turnlog import Log
+from turnlog.adapters.server.jobs import BackgroundJobs
 from turnlog.adapters.server.limits import Limits
-from turnlog.adapters.server.responses import logger
 from turnlog.adapters.server.running import RunningTurns
 from turnlog.adapters.server.tokens import Tokens
-
-_CATCH_UP_SECONDS = 2.0
-_SECONDS_TO_FINISH = 5
-
-
-class _Stopping(Exception):
-    """Ends a long catch-up between two of its batches."""
 
 
 class Service:
@@ -59,45 +52,14 @@ class Service:
         return start_then_serve
 
     async def _run(self) -> None:
-        upkeep_seconds = 60 * (self.log.policy or Policy()).idle_check_minutes
-        jobs = [
-            asyncio.create_task(self._repeat(self.log.aupkeep, upkeep_seconds)),
-            asyncio.create_task(self._repeat(self._catch_up, _CATCH_UP_SECONDS)),
-        ]
+        jobs = BackgroundJobs(self.log, self._asked_to_stop)
         try:
             with _on_signal(self._asked_to_stop.set):
                 await self._asked_to_stop.wait()
             await self.turns.stop()
-            await asyncio.wait(jobs, timeout=_SECONDS_TO_FINISH)
+            await jobs.finish()
         finally:
-            for job in jobs:
-                job.cancel()
-
-    async def _repeat(self, job: Callable[[], Awaitable[object]], seconds: float) -> None:
-        """A job that fails is tried again at its next time, and each new failure is logged."""
-        last_failure = None
-        while not self._asked_to_stop.is_set():
-            try:
-                await job()
-                last_failure = None
-            except Exception as error:
-                if str(error) != last_failure:
-                    unexpected = not isinstance(error, TurnlogError)
-                    logger.error("a background job failed: %s", error, exc_info=unexpected)
-                last_failure = str(error)
-            await self._rest(seconds)
-
-    async def _catch_up(self) -> None:
-        def between_batches(*_: int) -> None:
-            if self._asked_to_stop.is_set():
-                raise _Stopping
-
-        with suppress(_Stopping):
-            await self.log.acatch_up(progress=between_batches)
-
-    async def _rest(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._asked_to_stop.wait(), seconds)
+            jobs.cancel()
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from urllib.parse import quote
 
 from turnlog.adapters.stores.database import Taken
 from turnlog.adapters.stores.sqlite_pool import Pool
+from turnlog.adapters.stores.sqlite_wal import mark_wal, refuse_foreign_wal
 from turnlog.engine.concurrency.forking import ForkSafe
 from turnlog.engine.log.store import PAGE_BYTES
 from turnlog.engine.model.errors import DiskFull, InvalidInput, StoreError
@@ -28,6 +29,7 @@ BUSY_SECONDS = 60
 # Small, because a sync that grows the WAL costs twice one that overwrites it.
 _WAL_BYTES = 2**20
 _WAITS_FOR_A_REWRITE = 30
+_SECONDS_BETWEEN_CHECKS = 0.02
 _SETTINGS = (
     "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0; "
     "PRAGMA fullfsync = ON; "  # without it, macOS leaves a synced write in the drive's cache
@@ -50,7 +52,7 @@ class Transaction:
             file.write_lock.acquire()  # threads queue here, which is fairer than SQLite's polling
         connection = None
         try:
-            self.connection = connection = file.take()
+            self.connection = connection = file.take(to_write=self._writes)
             if not self._keep:  # its pages must stay in memory
                 connection.executescript("PRAGMA cache_spill = OFF; PRAGMA temp_store = MEMORY")
             file.begin_writing(connection) if self._writes else connection.execute("BEGIN")
@@ -98,7 +100,10 @@ class Transaction:
 
 
 class SqliteFile(ForkSafe):
-    """SQLite goes on writing to a file that was deleted or replaced, so each use checks."""
+    """SQLite goes on writing to a file that was deleted or replaced, so each commit checks.
+
+    A read checks only every few milliseconds, since all that it risks is an answer that old.
+    """
 
     def __init__(self, path: str, read_only: bool) -> None:
         self.path, self.read_only = path, read_only
@@ -107,6 +112,7 @@ class SqliteFile(ForkSafe):
         self._wal_path = f"{path}-wal"
         self._identity = _identity(path)
         self._wal_identity: int | None = None
+        self._next_check = self._next_wal_check = 0.0
         self._is_lost = False
         self._reading_uri = f"file:{quote(os.fsencode(path))}?mode=ro"
         if read_only and not os.path.exists(f"{path}-shm"):
@@ -114,6 +120,8 @@ class SqliteFile(ForkSafe):
         self.follow_forks()
 
     def _connect(self, only_to_read: bool = False) -> sqlite3.Connection:
+        self._check_identity()
+        refuse_foreign_wal(self.path, self._wal_path)
         uri = self._reading_uri
         if not (self.read_only or only_to_read):
             uri = uri.replace("?mode=ro", "?mode=rw")
@@ -125,13 +133,20 @@ class SqliteFile(ForkSafe):
         except BaseException:
             connection.close()
             raise
-        self._wal_identity = self._wal_identity or _identity(self._wal_path)
+        if not self._wal_identity:
+            self._wal_identity = _identity(self._wal_path)
+            mark_wal(self._wal_path, self._wal_identity, self._identity)
         return connection
 
-    def take(self) -> sqlite3.Connection:
-        if self._is_lost or _identity(self.path) != self._identity:
-            raise self._lost()
+    def take(self, to_write: bool = False) -> sqlite3.Connection:
+        if to_write or self._is_lost or time.monotonic() > self._next_check:
+            self._check_identity()
         return self.pool.take()
+
+    def _check_identity(self, connection: sqlite3.Connection | None = None) -> None:
+        if self._is_lost or _identity(self.path) != self._identity:
+            raise self._lost(connection)
+        self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
 
     @contextmanager
     def connected(self, only_to_read: bool = False) -> Iterator[sqlite3.Connection]:
@@ -161,6 +176,7 @@ class SqliteFile(ForkSafe):
     def query(self, sql: str, parameters: Sequence[Any]) -> list[dict[str, Any]]:
         with self.connected(only_to_read=True) as connection:
             try:
+                connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # ATTACH can make a file
                 connection.execute("BEGIN")  # in which VACUUM INTO is refused too
                 return _as_dicts(connection.execute(sql, parameters))
             except sqlite3.Error as error:
@@ -193,17 +209,36 @@ class SqliteFile(ForkSafe):
 
     def after_commit(self, connection: sqlite3.Connection) -> None:
         """Raises if the commit went to a file that is no longer there."""
-        try:
-            wal = os.stat(self._wal_path)
-        except FileNotFoundError:
-            raise self._lost(connection) from None
-        self._wal_identity = self._wal_identity or wal.st_ino
-        if wal.st_ino != self._wal_identity or _identity(self.path) != self._identity:
+        self._check_identity(connection)
+        if (size := self._wal_size()) is None:
             raise self._lost(connection)
         # A reset cuts the WAL back to its limit, so a larger file means that one is due.
-        if wal.st_size > _WAL_BYTES:
+        if size > _WAL_BYTES:
             with suppress(sqlite3.Error, StoreError):  # the commit stands; the next will try again
                 self.checkpoint(connection)
+
+    def _wal_size(self) -> int | None:
+        """None if it is no longer our WAL.
+
+        After a `stat`, Linux gives a file's next write an exact time, which costs that sync 40%
+        more. So most commits only open it. SQLite has no lock on it that closing could drop.
+        """
+        try:
+            descriptor = os.open(self._wal_path, os.O_RDONLY)
+        except FileNotFoundError:
+            return None
+        try:
+            if (now := time.monotonic()) > self._next_wal_check:
+                self._next_wal_check = now + _SECONDS_BETWEEN_CHECKS
+                found = os.fstat(descriptor).st_ino
+                if not self._wal_identity:
+                    self._wal_identity = found
+                    mark_wal(self._wal_path, found, self._identity)
+                if found != self._wal_identity:
+                    return None
+            return os.lseek(descriptor, 0, os.SEEK_END)
+        finally:
+            os.close(descriptor)
 
     def checkpoint(self, connection: sqlite3.Connection) -> bool:
         """Returns whether all of the WAL is now in the file."""

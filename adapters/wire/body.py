@@ -8,21 +8,20 @@ import orjson
 
 from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.request.blocks import Block, Render
-from turnlog.engine.request.context import Context
+from turnlog.engine.request.pieces import Items, Piece
 from turnlog.engine.request.ports import Options
-from turnlog.engine.request.recipe import Items, Piece
 from turnlog.engine.request.text import Text
 
 _OURS = ("messages", "model", "system", "tools")
 _WORTH_SHARING_BYTES = 200
 
 
-def system_text(context: Context, options: Options) -> Text:
+def with_schema(system: Text, options: Options) -> Text:
     """A schema is spelled out here too, since not every provider has a field for one."""
     if not options.schema:
-        return context.system
+        return system
     wanted = f"Reply with JSON alone, fitting this schema: {orjson.dumps(options.schema).decode()}"
-    return Text.join("\n\n", (context.system, Text(wanted)))
+    return Text.join("\n\n", (system, Text(wanted)))
 
 
 def with_params(body: dict[str, Any], params: Mapping[str, Any]) -> Piece:

@@ -8,7 +8,7 @@ from turnlog.engine.align.keys import MatchKey
 from turnlog.engine.align.known import Known, known_messages
 from turnlog.engine.decide import exchange, withdrawals
 from turnlog.engine.decide.settings import set_prompt
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model.events import Fate, MessageAdded
 from turnlog.engine.model.messages import NewMessage
 from turnlog.engine.model.tokens import MESSAGE_TOKENS
@@ -85,7 +85,7 @@ class Mirror:
     def context(self, other_tokens: int) -> Context:
         """What the record tells of a context that the client built."""
         tokens = other_tokens + sum(message.tokens + MESSAGE_TOKENS for message in self.recorded())
-        return Context(Text(), (), tokens, tokens, question=self.question, account=self._account())
+        return Context(Text(), [], tokens, tokens, question=self.question, account=self._account())
 
     def _account(self) -> list[tuple[int, int, Fate]]:
         account: list[tuple[int, int, Fate]] = [(1, self._draft.state.seq, "not_resent")]

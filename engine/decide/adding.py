@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 from turnlog.engine.decide import exchange
 from turnlog.engine.decide.commands import require_seq
 from turnlog.engine.decide.settings import set_prompt
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import Conflict, InvalidInput
 from turnlog.engine.model.messages import NewMessage

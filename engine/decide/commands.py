@@ -1,6 +1,7 @@
 """The small commands, and the checks that any write may begin with."""
 
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import visible_message
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import Conflict, ConversationClosed, InvalidInput, NotFound

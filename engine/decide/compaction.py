@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import visible_messages
 from turnlog.engine.model import events as e
 from turnlog.engine.model.parts import Usage

@@ -3,7 +3,7 @@
 from typing import Any
 
 from turnlog.engine.decide.answers import asker_of, awaited_request, member_of
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.members import may_see
 from turnlog.engine.log.visible import visible_message
 from turnlog.engine.model import events as e

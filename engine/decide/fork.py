@@ -4,7 +4,8 @@ import warnings
 
 from turnlog.engine.decide import withdrawals
 from turnlog.engine.decide.reference import ConversationRef
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.journal import now
 from turnlog.engine.log.lineage import Lineage, new_stream
 from turnlog.engine.model import events as e

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import visible_messages
 from turnlog.engine.model.events import ConversationEnded
 

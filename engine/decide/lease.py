@@ -9,7 +9,8 @@ import time
 from typing import Literal
 
 from turnlog.engine.decide import exchange
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.journal import Journal, Postponed
 from turnlog.engine.model import events as e
 from turnlog.engine.model.messages import NewMessage

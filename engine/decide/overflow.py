@@ -1,6 +1,6 @@
 """Learning from a provider that found a request too long."""
 
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.failures import ContextTooLong
 from turnlog.engine.request.context import ContextSpec

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from turnlog.engine.decide import exchange
 from turnlog.engine.decide.compaction import SummaryAttempt, take_in, truncate
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.journal import Postponed
 from turnlog.engine.log.visible import still_visible
 from turnlog.engine.model import events as e

@@ -18,7 +18,8 @@ from turnlog.engine.concurrency.twins import twin
 from turnlog.engine.decide.commands import require_open
 from turnlog.engine.decide.lease import LeaseCheck, SilentTurn, interrupt
 from turnlog.engine.decide.settings import PendingSettings
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.journal import Journal, Postponed, now
 from turnlog.engine.log.lineage import Lineage, new_stream
 from turnlog.engine.log.store import Store

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.limits import clean_object, clean_text
 from turnlog.engine.model.policy import Policy, check_policy

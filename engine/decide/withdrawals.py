@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Literal
 
 from turnlog.engine.decide import exchange, lease
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import visible_message, visible_messages
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import InvalidInput

@@ -14,9 +14,9 @@ import os
 import re
 from binascii import b2a_base64
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from pydantic import BaseModel, ValidationError
@@ -39,14 +39,27 @@ _ERASED = b',"erased":true,"digest'
 _Fields = tuple[tuple[str, Any], ...]
 
 
+class _Layout(NamedTuple):
+    """`groups` are the lasting fields and then each erasable group, as far as they were given."""
+
+    version: bytes
+    groups: tuple[_Fields, ...]
+
+
 def encode(event: Event, stream: str, previous_hash: bytes) -> bytes:
-    lasting_fields, erasable_groups = _layout(type(event), frozenset(event.__pydantic_fields_set__))
+    layout = _layout(type(event), tuple(event.__pydantic_fields_set__))
     values = event.__dict__
-    lasting = b',"v":%d,%b' % (event.version, _members(values, lasting_fields))
+    lasting, *groups = [
+        orjson.dumps(
+            {name: value for name, default in fields if (value := values[name]) != default}, _nested
+        )[1:-1]
+        for fields in layout.groups
+    ]
+    lasting = layout.version + lasting
     sections, digests = [lasting], b""
-    for number, fields in enumerate(erasable_groups, 1):
-        salt = b2a_base64(os.urandom(12), newline=False)
-        members = _members(values, fields)
+    salts = b2a_base64(os.urandom(12 * len(groups))) if groups else b""
+    for number, members in enumerate(groups, 1):
+        salt = salts[16 * number - 16 : 16 * number]
         section = b',"salt%d":"%b"%b%b' % (number, salt, b"," if members else b"", members)
         sections.append(section)
         digests += sha256(section).digest()
@@ -135,11 +148,6 @@ def _link(previous: bytes, stream: str, type_name: str, lasting: bytes, digests:
     return b2a_base64(sha256(covered).digest())[:43]
 
 
-def _members(values: dict[str, Any], fields: _Fields) -> bytes:
-    given = {name: values[name] for name, default in fields if values[name] != default}
-    return orjson.dumps(given, default=_nested)[1:-1]
-
-
 def _nested(value: BaseModel) -> dict[str, Any]:
     values = value.__dict__
     if isinstance(value, Policy):  # its defaults may change, unlike those of the other shapes
@@ -156,12 +164,11 @@ def _defaults(kind: type[BaseModel]) -> _Fields:
     return tuple((name, field.default) for name, field in kind.model_fields.items())
 
 
-@cache
-def _layout(kind: type[Event], given: frozenset[str]) -> tuple[_Fields, tuple[_Fields, ...]]:
-    """The lasting fields and the erasable groups, as far as an event was given them."""
+@lru_cache(1_024)
+def _layout(kind: type[Event], given: tuple[str, ...]) -> _Layout:
     lasting = {name: default for name, default in _defaults(kind) if name in given}
     groups = [[name for name in group if name in given] for group in kind.erasable]
     while len(groups) > 1 and not groups[-1]:
         groups.pop()
     erasable = tuple(tuple((name, lasting.pop(name)) for name in group) for group in groups)
-    return tuple(lasting.items()), erasable
+    return _Layout(_VERSION_MARKS[kind.type], (tuple(lasting.items()), *erasable))

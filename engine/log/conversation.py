@@ -1,4 +1,4 @@
-"""A conversation as it stands at one seq, which never changes. A `Draft` is its next state."""
+"""A conversation as it stands at one seq, which never changes."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import chain, islice, repeat
-from operator import itemgetter
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypeVar
 
 from turnlog.engine.log import codec
 from turnlog.engine.log.lineage import Lineage, read_start
-from turnlog.engine.log.snapshots import SNAPSHOT_EVERY, restore_snapshot, take_snapshot
-from turnlog.engine.log.store import LAST_SEQ, Link, RowBatch, Store, Types
+from turnlog.engine.log.snapshots import SNAPSHOT_EVERY, restore_snapshot
+from turnlog.engine.log.store import LAST_SEQ, Link, Store, Types
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import DamagedEvent, NotFound
 from turnlog.engine.model.policy import Policy
@@ -26,19 +25,23 @@ _default_policy = cache(Policy)
 
 
 class ConversationAt:
-    """`known` caches events by seq. Others fill `window`, `pieces` and `withdrawn`, also caches.
+    """`known` caches stored events by seq, and is shared with the conversation's later states.
+
+    Higher layers keep their own caches here, so that each goes with its conversation: `withdrawn`,
+    `window`, `places`, and the last context, preview and body.
 
     `damage` is the first event that could not be taken in. The state takes in the sound ones
     after it all the same, so that a later delete or retraction still hides what it should.
     """
 
     __slots__ = (
-        *("damage", "hash", "known", "known_bytes", "lineage"),
-        *("pieces", "state", "window", "withdrawn"),
+        *("damage", "hash", "known", "known_bytes", "known_policy", "lineage", "state", "stream"),
+        *("last_body", "last_context", "last_preview", "places", "window", "withdrawn"),
     )
 
     def __init__(self, lineage: Lineage, state: State, chain_hash: bytes = b"") -> None:
-        self.lineage, self.state, self.hash = lineage, state, chain_hash
+        self.lineage, self.stream = lineage, lineage.stream
+        self.state, self.hash = state, chain_hash
         self.damage: DamagedEvent | None = None
         self._drop_caches()
 
@@ -46,7 +49,11 @@ class ConversationAt:
         self.known: dict[int, e.Event] = {}
         self.known_bytes = 0
         self.window: Any = None
-        self.pieces: Any = None
+        self.last_context: Any = None
+        self.last_preview: Any = None
+        self.places: Any = None
+        self.last_body: Any = None
+        self.known_policy: tuple[int, Policy | None] = (0, None)
         self.withdrawn: tuple[int, int, list[e.Span]] = (0, 0, [])
 
     @classmethod
@@ -63,10 +70,6 @@ class ConversationAt:
             conversation.known[started.seq] = started
         conversation._fold_all(lineage.rows(conversation.state.seq, at))
         return conversation
-
-    @property
-    def stream(self) -> str:
-        return self.lineage.stream
 
     @property
     def label(self) -> str:
@@ -102,9 +105,21 @@ class ConversationAt:
         return ConversationAt.load(self.lineage.store, self.lineage.stream, seq)
 
     def continue_from(self, earlier: ConversationAt) -> None:
-        self.state, self.hash, self.damage = earlier.state.copy(), earlier.hash, earlier.damage
-        self.known, self.known_bytes = earlier.known.copy(), earlier.known_bytes
-        self.window, self.pieces, self.withdrawn = earlier.window, earlier.pieces, earlier.withdrawn
+        self.share(earlier)
+        self.state = earlier.state.copy()
+
+    def share(self, other: ConversationAt) -> None:
+        """Take the other's very state and caches."""
+        self.lineage, self.stream = other.lineage, other.stream
+        self.state, self.hash, self.damage = other.state, other.hash, other.damage
+        self.known, self.known_bytes, self.known_policy = (
+            other.known,
+            other.known_bytes,
+            other.known_policy,
+        )
+        self.withdrawn, self.window, self.places = other.withdrawn, other.window, other.places
+        self.last_context, self.last_body = other.last_context, other.last_body
+        self.last_preview = None
 
     def _fold_all(self, rows: Iterable[codec.Row]) -> None:
         for row in rows:
@@ -140,12 +155,15 @@ class ConversationAt:
             state = self.state
             recent = () if is_heavy else range(state.seq - SNAPSHOT_EVERY // 2, state.seq + 1)
             keep = (state.started, state.policy, state.prompt, state.summary, *recent)
-            self.known = {seq: self.known[seq] for seq in keep if seq in self.known}
+            self.known = {seq: event for seq in keep if (event := self.known.get(seq))}
             self.known_bytes = 0
+
+    def in_memory(self, seq: int) -> e.Event | None:
+        return self.known.get(seq)
 
     def event(self, seq: int, kind: type[E]) -> E:
         """An event that the state or another event points at."""
-        event = self.known.get(seq)
+        event = self.in_memory(seq)
         if event is None:
             event = self.known[seq] = self.events_at([seq])[seq]
         if not isinstance(event, kind):
@@ -153,9 +171,9 @@ class ConversationAt:
         return event
 
     def events_at(self, seqs: Collection[int]) -> dict[int, e.Event]:
-        known = self.known
-        rows = self.lineage.rows_at([seq for seq in seqs if seq not in known])
-        return {seq: known.get(seq) or self.lineage.decode(rows[seq]) for seq in seqs}
+        found = {seq: self.in_memory(seq) for seq in seqs}
+        rows = self.lineage.rows_at([seq for seq, event in found.items() if event is None])
+        return {seq: event or self.lineage.decode(rows[seq]) for seq, event in found.items()}
 
     def events(
         self,
@@ -174,26 +192,29 @@ class ConversationAt:
             return _ending_in(damage, self.events(after, through, types, backwards, page))
         through = min(through, self.state.seq)
         if backwards:
-            return self._backwards(after, through, types, page)
+            return chain.from_iterable(self._backwards(after, through, types, page))
         stored = through
-        while stored > after and stored in self.known:
+        recent: list[e.Event] = []
+        while stored > after and (event := self.in_memory(stored)):
+            if not types or event.type in types:
+                recent.append(event)
             stored -= 1
-        recent = [self.known[seq] for seq in range(stored + 1, through + 1)]
-        if types:
-            recent = [event for event in recent if event.type in types]
+        recent.reverse()
         if stored <= after:
             return iter(recent)
         rows = self.lineage.rows(after, stored, types, False, page)
         return chain(map(codec.decode, rows, repeat(self.label)), recent)
 
-    def _backwards(self, after: int, seq: int, types: Types, page: int) -> Iterator[e.Event]:
-        known = self.known
-        while seq > after and (event := known.get(seq)):
+    def _backwards(
+        self, after: int, seq: int, types: Types, page: int
+    ) -> Iterator[Iterable[e.Event]]:
+        """In runs, so that the many from the store need not each pass through here."""
+        while seq > after and (event := self.in_memory(seq)):
             if not types or event.type in types:
-                yield event
+                yield (event,)
             seq -= 1
         rows = self.lineage.rows(after, seq, types, True, page)
-        yield from map(codec.decode, rows, repeat(self.label))
+        yield map(codec.decode, rows, repeat(self.label))
 
     def newest(self, kind: type[E], after: int = 0, through: int = LAST_SEQ) -> Iterator[E]:
         """The events of one kind, newest first."""
@@ -238,10 +259,12 @@ class ConversationAt:
 
     @property
     def policy(self) -> Policy:
-        seq = self.state.policy
-        if seq and (policy := self.event(seq, e.PolicyChanged).policy):
-            return policy
-        return _default_policy()
+        seq, policy = self.known_policy
+        if policy is None or seq != self.state.policy:
+            seq = self.state.policy
+            policy = (self.event(seq, e.PolicyChanged).policy if seq else None) or _default_policy()
+            self.known_policy = (seq, policy)
+        return policy
 
     @property
     def prompt(self) -> str:
@@ -262,80 +285,6 @@ class ConversationAt:
                 return summary
             seq = summary.previous
         return None
-
-
-class Stamp(TypedDict):
-    seq: int
-    at: int
-
-
-class Draft(ConversationAt):
-    """Takes new events and shows their effect at once. Nothing is stored until it commits."""
-
-    __slots__ = ("base", "base_seq", "batch", "now")
-
-    def __init__(self, base: ConversationAt, now: int) -> None:
-        self.lineage, self.now, self.base_seq = base.lineage, now, base.state.seq
-        self.base = base
-        self.batch = RowBatch(base.lineage.stream, [], base.link if self.base_seq else None)
-        self.continue_from(base)
-
-    @property
-    def stored_seq(self) -> int:
-        return self.base_seq
-
-    def stamp(self) -> Stamp:
-        """The fields that place the next event."""
-        return {"seq": self.state.seq + 1, "at": self.now}
-
-    def record(self, event: E) -> E:
-        batch, seq = self.batch, event.seq
-        data = codec.encode(event, batch.stream, self.hash)
-        self.state.apply(event)
-        self.hash = codec.stored_hash(data)
-        self.known[seq] = event
-        self.known_bytes += len(data)
-        self.lineage.bytes_seen += len(data)
-        batch.rows.append((seq, event.type, data))
-        add_lookups(batch, event, self)
-        return event
-
-    def committed(self) -> ConversationAt:
-        conversation = ConversationAt(self.lineage, self.state, self.hash)
-        conversation.known, conversation.window, conversation.pieces = (
-            self.known,
-            self.window,
-            self.pieces,
-        )
-        conversation.known_bytes, conversation.damage = self.known_bytes, self.damage
-        conversation.withdrawn = max(self.withdrawn, self.base.withdrawn, key=itemgetter(0))
-        conversation.forget_old_events()
-        return conversation
-
-
-def add_lookups(batch: RowBatch, event: e.Event, conversation: ConversationAt) -> None:
-    """Note the lookups that go with the event that `conversation` has just taken in."""
-    is_fork = False
-    if type(event) is e.MessageAdded:
-        if event.key:
-            batch.keys[event.key] = event.seq
-    elif type(event) is e.ConversationStarted:
-        batch.ancestors = [ancestor for ancestor, _ in event.ancestry]
-        is_fork = bool(event.ancestry)
-        _add_name(batch, event)
-        if event.fingerprint or (event.source and event.erased):
-            batch.fingerprint = event.fingerprint
-    elif type(event) is e.ConversationReidentified:
-        _add_name(batch, event)
-        if event.source:
-            batch.fingerprint = ""
-    # A snapshot taken past the damage would hide it from the next reader.
-    if (is_fork or event.seq % SNAPSHOT_EVERY == 0) and not conversation.damage:
-        batch.snapshots.append((event.seq, take_snapshot(conversation.state, conversation.hash)))
-
-
-def _add_name(batch: RowBatch, event: e.ConversationStarted | e.ConversationReidentified) -> None:
-    batch.name = (event.name, event.generation) if event.name else None
 
 
 def _ending_in(damage: DamagedEvent, events: Iterator[e.Event]) -> Iterator[e.Event]:

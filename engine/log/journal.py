@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from turnlog.engine.concurrency.forking import ForkSafe
 from turnlog.engine.concurrency.wakeup import Loop
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.store import Store
 from turnlog.engine.model.errors import Conflict, StoreError
 

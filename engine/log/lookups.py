@@ -2,7 +2,8 @@
 
 import warnings
 
-from turnlog.engine.log.conversation import ConversationAt, add_lookups
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import add_lookups
 from turnlog.engine.log.lineage import Lineage, read_start
 from turnlog.engine.log.store import RowBatch, Store
 from turnlog.engine.model.errors import DamagedEvent

@@ -4,7 +4,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.members import may_see
 from turnlog.engine.log.store import LAST_SEQ
 from turnlog.engine.model.errors import NotFound

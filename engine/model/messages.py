@@ -95,10 +95,11 @@ def read_message(message: Mapping[str, Any]) -> NewMessage:
 
 def require_content(message: NewMessage) -> NewMessage:
     content = message.content
-    has_media = any(isinstance(part, ImagePart | FilePart) for part in parts_of(content))
-    if not (has_media or text_of(content).strip()):
-        raise InvalidInput("the message is empty")
-    return message
+    if text_of(content).strip():
+        return message
+    if any(isinstance(part, ImagePart | FilePart) for part in parts_of(content)):
+        return message
+    raise InvalidInput("the message is empty")
 
 
 def own_fields(role: Role, message: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ often some classes meet. `benchmarks/fit_tokens.py` makes the weights.
 
 from collections.abc import Callable
 from string import ascii_lowercase, ascii_uppercase, digits
+from zlib import adler32
 
 from turnlog.engine.model.parts import Content, FilePart, ImagePart, Opaque, Reasoning, ToolCall
 
@@ -67,6 +68,7 @@ _SIXTY_FOURTHS = {
     "hangul": 45,
     "emoji": 121,
 }
+_MOST_BYTES_FOR_ADLER = 65_519 // max(_SIXTY_FOURTHS.values())
 _PAIR_WEIGHTS = (23, 94, 98, 77, -13)
 
 
@@ -91,7 +93,9 @@ _WEIGHTED_PAIRS = tuple(zip(PAIRS, _PAIR_WEIGHTS, strict=True))
 def estimate(text: str) -> int:
     """About how many tokens a current model sees in the text."""
     data = text.encode()
-    total, count = sum(data.translate(_WEIGHTS)), data.translate(SHAPES).count
+    weights, count = data.translate(_WEIGHTS), data.translate(SHAPES).count
+    # Adler-32's low half is 1 + the sum of the bytes, and far quicker, until that overflows.
+    total = (adler32(weights) & 0xFFFF) - 1 if len(data) <= _MOST_BYTES_FOR_ADLER else sum(weights)
     for pair, weight in _WEIGHTED_PAIRS:
         total += weight * count(pair)
     return max((total + 32) // 64, (len(data) + 63) // 64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -117,7 +118,7 @@ class OfUser(ByScanning):
         self._user, self._as_json = user, orjson.dumps(user)
 
     def look_at(self, row: LogRow) -> Iterable[int]:
-        if self._as_json not in row.data:
+        if self._as_json not in row.data and row.type != e.ConversationStarted.type:
             return ()
         try:
             event = codec.decode(row.row, row.stream)
@@ -127,6 +128,9 @@ class OfUser(ByScanning):
         except DamagedEvent:  # its bytes are all that there is to go by
             owns = row.type == e.ConversationStarted.type and self._names(b"user", row)
             is_member = self._names(b"member", row)
+            if row.type == e.ConversationStarted.type and not owns:
+                id = self.store.name_of(row.stream) or row.stream
+                warnings.warn(f"conversation {id} is too damaged to tell whose it is", stacklevel=1)
         if owns:
             self.pending[row.stream] = WHOLE
         return [row.seq] if is_member else ()

@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from turnlog.engine.decide import lease
 from turnlog.engine.log import codec
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.journal import now
 from turnlog.engine.log.lineage import Lineage
 from turnlog.engine.log.store import Erasure
@@ -41,6 +43,18 @@ class ErasedText:
         self._chars += sum(map(len, found))
 
 
+class StandIns:
+    """What replaces an id or a user that `forbids` a purge to leave. One user keeps one stand-in,
+    so that their conversations stay together."""
+
+    def __init__(self, forbids: Callable[[str], bool]) -> None:
+        self.forbids = forbids
+        self._users: dict[str, str] = defaultdict(_stand_in)
+
+    def user(self, user: str | None) -> str | None:
+        return self._users[user] if user and self.forbids(user) else user
+
+
 def is_touched(conversation: ConversationAt, trail: Trail) -> bool:
     deletes = trail.target.deletes and not conversation.state.deleted
     has_work = trail.target.whole or trail.to_erase or trail.inherits or deletes
@@ -48,7 +62,7 @@ def is_touched(conversation: ConversationAt, trail: Trail) -> bool:
 
 
 def erasure_of(
-    conversation: ConversationAt, trail: Trail, forbids: Callable[[str], bool], erased: ErasedText
+    conversation: ConversationAt, trail: Trail, stand_ins: StandIns, erased: ErasedText
 ) -> Erasure:
     draft, whole = Draft(conversation, now()), trail.target.whole
     if (whole or trail.target.deletes) and not draft.state.deleted:
@@ -56,8 +70,8 @@ def erasure_of(
     takes_name = whole
     if not whole:
         _stop_turn(draft, trail)
-        _keep_policy(draft, trail, forbids)
-        takes_name = _keep_identity(draft, trail, forbids)
+        _keep_policy(draft, trail, stand_ins.forbids)
+        takes_name = _keep_identity(draft, trail, stand_ins)
     draft.record(e.EventsPurged(**draft.stamp(), whole=whole, events=tuple(sorted(trail.to_erase))))
     rows = _erased_rows(conversation, trail, erased)
     return Erasure(draft.batch, rows, takes_name, whole or bool(trail.to_erase))
@@ -80,7 +94,7 @@ def _keep_policy(draft: Draft, trail: Trail, forbids: Callable[[str], bool]) -> 
     draft.record(e.PolicyChanged(**draft.stamp(), own=draft.state.own_policy, policy=kept))
 
 
-def _keep_identity(draft: Draft, trail: Trail, forbids: Callable[[str], bool]) -> bool:
+def _keep_identity(draft: Draft, trail: Trail, stand_ins: StandIns) -> bool:
     """Replace an id or a user that gives erased text away. Returns whether it did."""
     state = draft.state
     try:
@@ -94,13 +108,13 @@ def _keep_identity(draft: Draft, trail: Trail, forbids: Callable[[str], bool]) -
     if not (has_digest or trail.to_erase.get(identity, DIGESTS) is None):
         return False
     trail.to_erase[identity] = None
-    renames = has_digest or forbids(started.name)
+    renames = has_digest or stand_ins.forbids(started.name)
     draft.record(
         e.ConversationReidentified(
             **draft.stamp(),
             name=_stand_in() if renames else started.name,
             generation=1 if renames else started.generation,
-            user=_stand_in() if started.user and forbids(started.user) else started.user,
+            user=stand_ins.user(started.user),
             source=started.source,
         )
     )

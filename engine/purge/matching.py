@@ -11,7 +11,7 @@ from turnlog.engine.model.errors import DamagedEvent
 from turnlog.engine.model.texts import fold, stored_texts
 from turnlog.engine.purge.choice import ByScanning
 
-_ENCODED = re.compile(r"\\u[0-9a-f]{4}|zlib:|data:(?!image/)[^,]{0,200};base64,")
+_ENCODED = re.compile(r"\\u[0-9a-f]{4}|zlib:|data:(?!image/)[^,]{0,200};base64,|\"type\":\"file\"")
 
 
 class _Progress(NamedTuple):

@@ -14,7 +14,13 @@ from turnlog.engine.log.store import Erasure, Store
 from turnlog.engine.model.errors import DamagedEvent
 from turnlog.engine.model.progress import Progress
 from turnlog.engine.purge.choice import Choice, Target
-from turnlog.engine.purge.erasure import ErasedText, erasure_of, is_named_by_digest, is_touched
+from turnlog.engine.purge.erasure import (
+    ErasedText,
+    StandIns,
+    erasure_of,
+    is_named_by_digest,
+    is_touched,
+)
 from turnlog.engine.purge.trail import Trail
 
 _STREAMS_PREPARED = 100
@@ -27,6 +33,9 @@ class Purged:
 
     `conversations` were purged, and `forks` showed some of their text. Of those in `kept`, a newer
     fork keeps the part that it shares. `resumed` says that an earlier purge was finished too.
+
+    Of the conversations that go on, those in `new_ids` had the text in their id, those in
+    `new_users` now belong to that stand-in, and those in `lost_prompts` have no system prompt.
     """
 
     conversations: list[str]
@@ -35,6 +44,9 @@ class Purged:
     kept: list[str] = field(default_factory=list)
     dry_run: bool = False
     resumed: bool = False
+    new_ids: list[str] = field(default_factory=list)
+    new_users: dict[str, str] = field(default_factory=dict)
+    lost_prompts: list[str] = field(default_factory=list)
 
 
 class Purge:
@@ -46,6 +58,10 @@ class Purge:
         self._ids: dict[str, str] = {}
         self._chosen: dict[str, Target] = {}
         self._erased: dict[str, set[int] | range] = {}
+        self._stand_ins = StandIns(choice.forbids)
+        self._renamed: set[str] = set()
+        self._new_users: dict[str, str] = {}
+        self._lost_prompts: set[str] = set()
         self.erased_text = ErasedText()
         self.warrants: set[tuple[str, int]] = set()
 
@@ -57,6 +73,8 @@ class Purge:
             for stream in prepared:
                 family = self._follow(stream)
                 if dry_run:
+                    for conversation, trail in family:
+                        self._note_effects(conversation, trail)
                     self._finish(stream, family)
             if not dry_run:
                 choice.catch_up()
@@ -78,7 +96,8 @@ class Purge:
                 continue
             family = self._follow(stream)
             for conversation, trail in family:
-                erasure = erasure_of(conversation, trail, self._choice.forbids, self.erased_text)
+                self._note_effects(conversation, trail)
+                erasure = erasure_of(conversation, trail, self._stand_ins, self.erased_text)
                 if erasure.batch.name:
                     self._ids[conversation.stream] = conversation_id(
                         self._store, *erasure.batch.name
@@ -87,6 +106,20 @@ class Purge:
                 self.warrants.add((conversation.stream, erasure.batch.rows[-1][0]))
                 yield erasure
             self._finish(stream, family)
+
+    def _note_effects(self, conversation: ConversationAt, trail: Trail) -> None:
+        """What changes for a conversation that goes on, beside its text."""
+        stream, state = conversation.stream, conversation.state
+        if trail.target.whole or trail.target.deletes or state.deleted:
+            return
+        with suppress(DamagedEvent):
+            started = conversation.started
+            if self._choice.forbids(started.name) or is_named_by_digest(conversation):
+                self._renamed.add(stream)
+            if (user := self._stand_ins.user(started.user)) and user != started.user:
+                self._new_users[stream] = user
+            if conversation.prompt and trail.has(state.prompt):
+                self._lost_prompts.add(stream)
 
     def _follow(self, stream: str) -> list[tuple[ConversationAt, Trail]]:
         """Bring the trails of a chosen stream and its forks up to date. Returns those with work."""
@@ -143,6 +176,9 @@ class Purge:
             events=sum(map(len, self._erased.values())),
             kept=[ids[stream] for stream, target in self._chosen.items() if target.deletes],
             dry_run=dry_run,
+            new_ids=sorted(ids[stream] for stream in self._renamed),
+            new_users={ids[stream]: user for stream, user in self._new_users.items()},
+            lost_prompts=sorted(ids[stream] for stream in self._lost_prompts),
         )
 
 

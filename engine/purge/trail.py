@@ -14,6 +14,7 @@ from turnlog.engine.log import codec
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import DamagedEvent
+from turnlog.engine.model.events import EVENT_TYPES
 from turnlog.engine.purge.choice import Target
 from turnlog.engine.request.recipe import Op, defined_by
 
@@ -23,6 +24,10 @@ Groups = Collection[int] | None
 DIGESTS: Groups = (2,)
 """A request's digest, or an imported conversation's fingerprint."""
 
+_DERIVABLE = (
+    *(e.HistorySummarized, e.SummaryFailed, e.TurnGuided, e.MessageModerated),
+    *(e.ReplyProgressed, e.RequestRecorded, e.ResponseRecorded),
+)
 _IDENTITIES = (e.ConversationStarted, e.ConversationReidentified)
 
 
@@ -78,13 +83,17 @@ class Trail:
             try:
                 self._take(conversation.lineage.decode(row), row)
             except DamagedEvent as damage:
-                self._take_damaged(row[0], damage)
+                self._take_damaged(row, damage)
         self._through = conversation.state.seq
 
     def erase_unfinished_reply(self, conversation: ConversationAt) -> bool:
-        """If the running turn's reply goes too, take its saved text. Returns whether it does."""
+        """If the running turn's reply may be repeating erased text, take what it has saved.
+
+        Returns whether it does.
+        """
         state = conversation.state
-        if not (self.has(state.turn_question) or state.request in self._answered):
+        was_sent = state.request > state.turn and state.request in self._requests
+        if not (was_sent or self.has(state.turn_question) or state.request in self._answered):
             return False
         for progress in conversation.sound(e.ReplyProgressed, state.turn):
             self.to_erase[progress.seq] = None
@@ -112,8 +121,10 @@ class Trail:
             if not isinstance(event, _IDENTITIES):
                 self._text_seqs.add(event.seq)
 
-    def _take_damaged(self, seq: int, damage: DamagedEvent) -> None:
-        if seq not in self._seqs:
+    def _take_damaged(self, row: codec.Row, damage: DamagedEvent) -> None:
+        """One that may have been derived from the text goes, since nothing can show otherwise."""
+        seq, kind, _ = row
+        if seq not in self._seqs and kind in EVENT_TYPES and EVENT_TYPES[kind] not in _DERIVABLE:
             warnings.warn(f"the purge could not check one event: {damage}", stacklevel=1)
             return
         self.to_erase[seq] = None

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
 from turnlog.engine.model.events import MessageAdded
 from turnlog.engine.model.parts import FilePart, ImagePart, Opaque, Reasoning
-from turnlog.engine.request.recipe import Piece
+from turnlog.engine.request.pieces import Piece
 from turnlog.engine.request.text import Text
 
 
@@ -50,8 +50,8 @@ class Block:
     """
 
     usual: Sequence[Block] | None = None
-    plain: str | None = None
-    """The content, where it is just one message's whole text."""
+    plain_message: dict[str, Any] | None = None
+    """It as an OpenAI-style message, where it is just the whole text of `message`."""
     message: MessageAdded | None = None
     rendered: tuple[object, Piece | None] = (None, None)
 
@@ -68,6 +68,10 @@ class Block:
 
     def body(self) -> tuple[Sequence[Item], Sequence[AnsweredCall]]:
         return self._body
+
+    @property
+    def has_calls(self) -> bool:
+        return self.plain_message is None and bool(self.body()[1])
 
     def is_by(self, model: str | None) -> bool:
         """Whether that model wrote it, for all that we know."""
@@ -88,21 +92,31 @@ class Block:
     def piece(self, render: Render) -> Piece:
         """This block in a provider's format. The last one asked for is kept."""
         rendered_by, piece = self.rendered
-        if rendered_by is not render or piece is None:
+        if rendered_by is render and piece:
+            return piece
+        if self.plain_message and self.message:
+            piece = _plain_piece(render, self.role, self.message.seq, self.plain_message["content"])
+        else:
             usual = [block.piece(render) for block in self.usual or ()]
             piece = Piece(render(self), self.usual is None, usual)
-            self.rendered = (render, piece)
+        self.rendered = (render, piece)
         return piece
 
 
 Render = Callable[[Block], Sequence[object]]
 
 
-def pieces_of(blocks: Sequence[Block], render: Render) -> list[Piece]:
-    return [
-        (kept[1] if (kept := block.rendered)[0] is render else None) or block.piece(render)
-        for block in blocks
-    ]
+def _plain_piece(render: Render, role: str, seq: int, text: str) -> Piece:
+    """Several times quicker than rendering it, since only the text differs from the last."""
+    before, after = _around_text(render, role)
+    data = b"%b%b%b" % (before.encode(), orjson.dumps(text)[1:-1], after.encode())
+    return Piece.spliced(data, [before, [seq, "content"], after], shared=True)
+
+
+@cache
+def _around_text(render: Render, role: str) -> tuple[str, str]:
+    before, _, after = Piece(render(Block(role, [Text.cite(0, "content", "text")]))).ops
+    return before, after
 
 
 def merge_text(items: Sequence[Item]) -> list[Item]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -12,6 +13,8 @@ from turnlog.engine.model.events import Fate, MessageAdded
 from turnlog.engine.request.blocks import Block
 from turnlog.engine.request.chat_format import chat_messages, system_message
 from turnlog.engine.request.text import Text
+
+_PLAIN_MESSAGE = attrgetter("plain_message")
 
 
 class ContextSpec(NamedTuple):
@@ -34,12 +37,12 @@ class Recalled(NamedTuple):
     reason: str
 
 
-@dataclass
+@dataclass(slots=True)
 class Context:
     """What a model sees: `messages`, which come to `tokens`, within `budget` (0 for none)."""
 
     system: Text
-    blocks: Sequence[Block]
+    blocks: list[Block]
     tokens: int
     estimate: int
     budget: int = 0
@@ -59,10 +62,18 @@ class Context:
     @property
     def messages(self) -> list[dict[str, Any]]:
         """OpenAI-style messages, made afresh on each call."""
-        messages = [system_message(str(self.system))] if self.system else []
-        for block in self.blocks:
-            if (text := block.plain) is not None:
-                messages.append({"role": block.role, "content": text})
-            else:
-                messages += orjson.loads(b"[%b]" % block.piece(chat_messages).data)
+        blocks = self.blocks
+        try:
+            messages = [*map(dict.copy, map(_PLAIN_MESSAGE, blocks))]
+        except TypeError:  # some have more than text
+            messages = [message for block in blocks for message in _messages_of(block)]
+        if self.system:
+            messages.insert(0, system_message(str(self.system)))
         return messages
+
+
+def _messages_of(block: Block) -> list[dict[str, Any]]:
+    if block.plain_message:
+        return [block.plain_message.copy()]
+    messages: list[dict[str, Any]] = orjson.loads(b"[%b]" % block.piece(chat_messages).data)
+    return messages

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
 
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.model.events import MessageAdded
 from turnlog.engine.model.messages import NewMessage, simplest
 from turnlog.engine.model.parts import Part, Usage
 from turnlog.engine.model.tokens import Counter
+from turnlog.engine.request.blocks import Block
 from turnlog.engine.request.context import Context, ContextSpec, Recalled
-from turnlog.engine.request.recipe import Piece
+from turnlog.engine.request.pieces import Items, Piece
 from turnlog.engine.request.text import Text
 
 Delta = tuple[Literal["text", "reasoning"], str]
@@ -21,8 +22,7 @@ Delta = tuple[Literal["text", "reasoning"], str]
 Emit = Callable[[Literal["text", "reasoning"], str], Awaitable[None]]
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
+class Options(NamedTuple):
     """What a request holds beside its context.
 
     `tools` are OpenAI-style schemas, and `params` go into the body as they are. `signed` has the
@@ -30,7 +30,7 @@ class Options:
     """
 
     tools: Sequence[Mapping[str, Any]] = ()
-    params: Mapping[str, Any] = field(default_factory=dict)
+    params: Mapping[str, Any] = {}
     schema: Mapping[str, Any] | None = None
     max_output: int | None = None
     allow_calls: bool = True
@@ -57,7 +57,11 @@ class Format(Protocol):
     @property
     def name(self) -> str | None: ...
 
-    def render(self, context: Context, options: Options) -> Piece: ...
+    def frame(self, system: Text, options: Options, messages: Items) -> Piece:
+        """The body, with `messages` where the history goes."""
+
+    def messages(self, blocks: Sequence[Block], options: Options) -> list[Piece]:
+        """A context's blocks, or its first alone, or its last from before the question on."""
 
 
 class Model(Format, Protocol):

@@ -36,8 +36,7 @@ def read_prefix(
 
 
 def _is_signed_step(block: Block) -> bool:
-    content, calls = block.body()
-    return bool(calls) and any(isinstance(item, Attached) for item in content)
+    return block.has_calls and any(isinstance(item, Attached) for item in block.body()[0])
 
 
 def _followed(conversation: ConversationAt, reply: MessageAdded, prefix: str) -> bool:

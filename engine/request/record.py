@@ -1,21 +1,23 @@
 """Recording a request: serialised once, so that what is audited is what is sent."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 import orjson
 
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model.events import RequestRecorded
 from turnlog.engine.model.tokens import MESSAGE_TOKENS, Counter
 from turnlog.engine.request.account import shortened
 from turnlog.engine.request.blocks import Block
+from turnlog.engine.request.body import write_body
 from turnlog.engine.request.context import Context, ContextSpec
+from turnlog.engine.request.pieces import Piece
 from turnlog.engine.request.ports import Format, Options
 from turnlog.engine.request.prefix import read_prefix
-from turnlog.engine.request.recipe import Piece, RecipeWriter
 from turnlog.engine.request.text import Text
+from turnlog.engine.request.writing import RecipeWriter
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +80,7 @@ def record_request(
     )
     draft.record(event)
     if is_reply:
-        draft.pieces = recipe.places
+        draft.places, draft.last_body = recipe.places, None
     return Request(body.data, event, context)
 
 
@@ -113,10 +115,12 @@ class RequestSpec(NamedTuple):
 def request_reply(draft: Draft, spec: RequestSpec, context: Context) -> Request:
     """Write a context in the spec's format, and record that."""
     prefix, signed = read_prefix(draft, context, spec.options)
-    options = replace(spec.options, signed=signed) if signed else spec.options
-    body = spec.format.render(context, options)
+    options = spec.options._replace(signed=signed) if signed else spec.options
+    body = write_body(spec.format, context, options, draft.last_body)
     model = spec.format.name
-    return record_request(draft, body, context, model, prepared=spec.prepared, prefix=prefix)
+    request = record_request(draft, body.piece, context, model, "reply", spec.prepared, prefix)
+    draft.last_body = body.recorded(draft.places)
+    return request
 
 
 def reserved_tokens(options: Options, count: Counter) -> int:

@@ -9,7 +9,8 @@ import anyio
 from turnlog.engine.decide import exchange, lease, withdrawals
 from turnlog.engine.decide.plan import Again, Found, Incoming, Need, accept_question, next_request
 from turnlog.engine.decide.reference import ConversationRef
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.journal import Postponed
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import ConversationClosed

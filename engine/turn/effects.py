@@ -21,7 +21,7 @@ from turnlog.engine.decide.plan import (
     Recollection,
 )
 from turnlog.engine.decide.reference import ConversationRef
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model.messages import NewMessage, Verdict
 from turnlog.engine.request.ports import Model
 from turnlog.engine.turn.runtime import Runtime

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import anyio
 
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import NoModel
 from turnlog.engine.model.failures import TurnFailed
 from turnlog.engine.model.limits import clean_object, clean_text
 from turnlog.engine.model.parts import Passage, text_of
+from turnlog.engine.request.body import render
 from turnlog.engine.request.ports import Options
 from turnlog.engine.request.record import one_off, record_request
 from turnlog.engine.request.text import Text
@@ -93,7 +94,7 @@ async def ask_aside(
     context = one_off(clean_text(instructions), material, contexts.count)
     context.question = question.seq
     context.account = [(question.seq, question.seq, "verbatim")]
-    body = model.render(context, Options(stream=True))
+    body = render(model, context, Options(stream=True))
     record = partial(record_request, body=body, context=context, model=model.name)
     request = await writer.write(partial(record, purpose=_purpose(purpose)))
     completion = await send(model, request.body, steps.retries)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 
 Quote = int | Sequence[int] | None
+_NO_OPTIONS = Options()
 
 
 class QuestionOptions(TypedDict, total=False):
@@ -107,7 +108,7 @@ def _check_kinds(options: Mapping[str, Any]) -> None:
             wanted, fits = "a list", isinstance(value, list | tuple)
         elif name == "model":
             wanted = "a name such as openai:NAME, or what `find_model` returns"
-            fits = value is None or isinstance(value, str) or hasattr(value, "render")
+            fits = value is None or isinstance(value, str) or hasattr(value, "frame")
         elif name == "handlers":
             wanted = "a mapping from intents to functions"
             fits = isinstance(value, Mapping) and all(map(callable, value.values()))
@@ -138,6 +139,8 @@ def quoted(quote: Quote) -> Sequence[int]:
 
 
 def prepare_options(given: PrepareOptions) -> Options:
+    if not given:
+        return _NO_OPTIONS
     for name in given.keys() - PrepareOptions.__optional_keys__:
         raise InvalidInput(f"unknown option {name!r}; a model's own go in params={{...}}")
     check_kind(given.get("model"), str | None, "model", "a name")

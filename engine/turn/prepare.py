@@ -3,7 +3,7 @@
 from functools import partial
 
 from turnlog.engine.decide.plan import Found, Incoming, Need, accept_question, next_request
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import Conflict, InvalidInput, Rejected
 from turnlog.engine.request.context import Recalled

@@ -12,11 +12,12 @@ import anyio
 from turnlog.engine.decide import compaction
 from turnlog.engine.decide.compaction import SummaryAttempt, SummaryInput
 from turnlog.engine.decide.reference import ConversationRef
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.failures import ContextTooLong, TurnFailed
 from turnlog.engine.model.limits import clean_text
 from turnlog.engine.model.parts import Usage, text_of
+from turnlog.engine.request.body import render
 from turnlog.engine.request.ports import Model, Options
 from turnlog.engine.request.record import Request, one_off, record_request
 from turnlog.engine.request.text import Text
@@ -148,7 +149,7 @@ class Summarizer:
         context.account = [(*given.span, "verbatim")]
         context.summary = previous.seq if previous else 0
         most = min(self._policy.summary_max_tokens, 2 * self._size) + self._extra_output
-        body = model.render(context, Options(max_output=most, stream=True))
+        body = render(model, context, Options(max_output=most, stream=True))
 
         def record(draft: Draft) -> Request:
             if self._in_background and _is_being_summarized(draft):

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ValidationError
 from turnlog.engine.decide import exchange
 from turnlog.engine.decide.overflow import learn_limit
 from turnlog.engine.decide.plan import Found, Need, next_request
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import NoModel, OverBudget, first_problem
 from turnlog.engine.model.failures import ContextTooLong, TurnFailed
@@ -105,7 +106,7 @@ class ToolLoop:
         steps, corrections = self._steps, 0
         for step in range(1, steps.max_steps + 1):
             if step == steps.max_steps > 1:
-                spec = spec._replace(options=replace(spec.options, allow_calls=False))
+                spec = spec._replace(options=spec.options._replace(allow_calls=False))
             reply = await self._one_reply(model, spec, request)
             request = None
             calls = [part for part in parts_of(reply.content) if isinstance(part, ToolCall)]

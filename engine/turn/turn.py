@@ -11,7 +11,7 @@ import anyio
 from turnlog.engine.decide import exchange, lease
 from turnlog.engine.decide.plan import Again, Incoming
 from turnlog.engine.decide.reference import ConversationRef
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import ConversationClosed, InvalidInput, NoModel, TurnlogError
 from turnlog.engine.model.failures import TurnFailed

@@ -10,7 +10,7 @@ from turnlog.engine.decide import idle
 from turnlog.engine.decide.compaction import take_in
 from turnlog.engine.decide.plan import NeedsSummary
 from turnlog.engine.decide.reference import ConversationRef
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model.errors import ConversationClosed
 from turnlog.engine.turn.effects import BlockingEffects
 from turnlog.engine.turn.runtime import Runtime

@@ -10,7 +10,7 @@ import anyio
 from turnlog.engine.decide.commands import require_open
 from turnlog.engine.decide.lease import HEARTBEAT_SECONDS, SAVE_SECONDS
 from turnlog.engine.decide.reference import ConversationRef
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.request.ports import Model
 from turnlog.engine.request.text import Text

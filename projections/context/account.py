@@ -2,7 +2,8 @@
 
 from bisect import bisect_left
 
-from turnlog.engine.model.events import Fate
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.model.events import Fate, HistorySummarized
 from turnlog.engine.request.account import Account
 from turnlog.projections.context.entry import SEQ
 from turnlog.projections.context.layout import Layout
@@ -11,16 +12,9 @@ from turnlog.projections.context.rules.window import late_results
 
 def account_of(layout: Layout) -> Account:
     """Ranges of seqs, each overriding those before it. Recalled messages are listed apart."""
-    state, start, sent = layout.conversation.state, layout.start, layout.sent
-    cleared, floor = max(state.cleared, 1), max(state.floor, 1)
-    ranges: list[tuple[int, int, Fate]] = [
-        (1, cleared - 1, "cleared"),
-        (cleared, floor - 1, "truncated"),
-        (floor, start - 1, "outside_window"),
-    ]
-    if summary := sent.summary.event:
-        ranges += [(first, last, "summarized") for first, last in summary.covers]
-    ranges.append((start, state.seq, "verbatim"))
+    start, sent = layout.start, layout.sent
+    summary = sent.summary.event
+    ranges = plain_account(layout.conversation, start, summary.seq if summary else 0)
     dropped = layout.window.entries[: bisect_left(layout.window.entries, start, key=SEQ)]
     ranges += [(seq, seq, "unpaired") for seq in late_results(dropped) if seq >= start]
     ranges += [
@@ -28,10 +22,28 @@ def account_of(layout: Layout) -> Account:
         for first, last, fate in layout.allowed.left_out
     ]
     for entry in sent.history:
-        if entry.plain is None:
+        if entry.limit is not None or entry.result_limit is not None:
             ranges += [(seq, seq, "clipped") for seq in entry.clipped()]
     ranges += [(pin.seq, pin.seq, "pinned") for pin in layout.fixed.pins]
     ranges += [(quote.seq, quote.seq, "quoted") for quote in sent.quotes.messages]
     if layout.question and layout.question.seq < start:
         ranges.append((layout.question.seq, layout.question.seq, "verbatim"))
+    return [span for span in ranges if span[0] <= span[1]]
+
+
+def plain_account(
+    conversation: ConversationAt, start: int, summary: int
+) -> list[tuple[int, int, Fate]]:
+    """Of a context that sends that summary, if any, and all the history from `start`."""
+    state = conversation.state
+    cleared, floor = state.cleared or 1, state.floor or 1
+    ranges: list[tuple[int, int, Fate]] = [
+        (1, cleared - 1, "cleared"),
+        (cleared, floor - 1, "truncated"),
+        (floor, start - 1, "outside_window"),
+    ]
+    if summary:
+        covers = conversation.event(summary, HistorySummarized).covers
+        ranges += [(first, last, "summarized") for first, last in covers]
+    ranges.append((start, state.seq, "verbatim"))
     return [span for span in ranges if span[0] <= span[1]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import ceil
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from turnlog.engine.log.conversation import ConversationAt
@@ -15,10 +15,14 @@ from turnlog.projections.context import pointing, wording
 from turnlog.projections.context.account import account_of
 from turnlog.projections.context.compose import compose
 from turnlog.projections.context.cut import Strategy, due_through
+from turnlog.projections.context.extension import extended, extensible
 from turnlog.projections.context.layout import Layout, lay_out
-from turnlog.projections.context.recall import Ranker, Scope, fit_recalled, recall
-from turnlog.projections.context.rules.budget import size
-from turnlog.projections.context.rules.recalled import recall_room, recall_share, recalled_before
+from turnlog.projections.context.recall import Ranker, Scope, recall
+from turnlog.projections.context.rules.recalled import (
+    recall_room,
+    recalled_before,
+    with_recalled,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -39,31 +43,48 @@ class ContextBuilder:
         spec: ContextSpec,
         recalled: Sequence[Recalled] | None = None,
     ) -> Context:
-        layout = lay_out(conversation, spec, self.count)
-        question, budget, start = layout.question, layout.budget, layout.start
-        room = 0
-        if question and not layout.allowed.is_answered:
-            room = recall_room(conversation, budget, layout.room, start)
-            if room and recalled is None:
-                recalled = recalled_before(conversation, question.message)
-        text, fitted = _fitted(layout, recalled or (), room)
-        blocks, unused = compose(layout, text, closing=not spec.preview)
-        estimate = budget.capacity - layout.room - unused + size(text, self.count)
+        """By extending the last context if it can, and else by the rules. Recall comes last."""
+        last, count = conversation.last_context, self.count
+        if last and (plain := extended(last, conversation, spec, count)):
+            conversation.last_context = plain
+            context, question, budget, room = (
+                plain.context,
+                plain.question,
+                plain.budget,
+                plain.room,
+            )
+        else:
+            layout = lay_out(conversation, spec, count)
+            context = self._composed(layout, spec)
+            if not (self._strategy or context.due):
+                conversation.last_context = extensible(layout, spec, context) or last
+            if layout.question is None or layout.allowed.is_answered:
+                return context
+            question, budget, room = layout.question, layout.budget, layout.room
+        if not (room := recall_room(conversation, budget, room, context.start)):
+            return context
+        if recalled is None:
+            recalled = recalled_before(conversation, question.message)
+        if recalled is None:
+            return replace(context, recall_room=room)
+        return with_recalled(conversation, context, question, recalled, budget, room, count)
+
+    def _composed(self, layout: Layout, spec: ContextSpec) -> Context:
+        blocks, unused = compose(layout, closing=not spec.preview)
+        estimate = layout.budget.capacity - layout.room - unused
         summary = layout.sent.summary.event
         return Context(
             system=layout.fixed.system,
             blocks=blocks,
-            tokens=ceil(estimate * budget.scale - 1e-6),
+            tokens=layout.budget.as_counted(estimate),
             estimate=estimate,
-            budget=budget.tokens,
-            question=question.seq if question else 0,
+            budget=layout.budget.tokens,
+            question=layout.question.seq if layout.question else 0,
             summary=summary.seq if summary else 0,
             account=account_of(layout),
-            recalled=fitted,
             passages=layout.passages.numbers,
-            start=start,
+            start=layout.start,
             due=due_through(layout, self._strategy),
-            recall_room=room if recalled is None else 0,
         )
 
     def recall(self, conversation: ConversationAt, context: Context) -> list[Recalled]:
@@ -96,11 +117,3 @@ class ContextBuilder:
 
     def transcript(self, messages: Sequence[MessageAdded], tokens: int) -> Text:
         return wording.quoted("transcript", wording.dated_lines(messages, tokens, self.count))
-
-
-def _fitted(layout: Layout, recalled: Sequence[Recalled], room: int) -> tuple[Text, list[Recalled]]:
-    if not (room and recalled):
-        return Text(), []
-    sent = {message.seq for message in (*layout.fixed.pins, *layout.sent.quotes.messages)}
-    fresh = [found for found in recalled if found.message.seq not in sent]
-    return fit_recalled(fresh, room, recall_share(layout.budget) // 2, layout.count)

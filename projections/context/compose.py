@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from itertools import compress
 from operator import attrgetter, eq
 
-from turnlog.engine.request.blocks import Block, Item, merge_text
+from turnlog.engine.request.blocks import Block, Item
 from turnlog.engine.request.text import Text
 from turnlog.projections.context import wording
 from turnlog.projections.context.entry import SEQ, Entry
 from turnlog.projections.context.layout import Layout
+from turnlog.projections.context.merged import Merged, with_texts
 from turnlog.projections.context.rules.allowed import ends_with_reply
 from turnlog.projections.context.rules.budget import size
 from turnlog.projections.context.rules.fixed import filler_tokens, pin_text
@@ -17,7 +18,7 @@ from turnlog.projections.context.rules.fixed import filler_tokens, pin_text
 _ROLE = attrgetter("role")
 
 
-def compose(layout: Layout, recalled: Text, closing: bool) -> tuple[list[Block], int]:
+def compose(layout: Layout, closing: bool) -> tuple[list[Block], int]:
     """The blocks, and how many of the tokens that the layout set aside they leave unused.
 
     With `closing`, it is a request, which must not end on the assistant's words.
@@ -26,14 +27,12 @@ def compose(layout: Layout, recalled: Text, closing: bool) -> tuple[list[Block],
     asked = bisect_left(entries, question.seq, key=SEQ) if question else len(entries)
     if question:
         entries.insert(asked, question)
-    is_plain = None not in [entry.plain for entry in entries]
-    blocks: list[Block] = list(entries if is_plain else _with_unique_ids(entries))
+    blocks: list[Block] = list(_with_unique_ids(entries))
 
     # What belongs to this turn alone goes last, where it does not disturb the cached prefix.
-    extras = [recalled, layout.passages.text, *layout.sent.quotes.texts, layout.fixed.hint]
+    extras = [layout.passages.text, *layout.sent.quotes.texts, layout.fixed.hint]
     if question and any(extras):
-        content = [*filter(None, extras), *question.body()[0]]
-        blocks[asked] = Block("user", content, (), [question], question.message)
+        blocks[asked] = with_texts(question, [text for text in extras if text])
     lead, unused = _lead(layout, entries)
 
     opens = bool(blocks) and not lead and blocks[0].role == "assistant"
@@ -103,18 +102,11 @@ def _has_results_between(before: Block, after: Block) -> bool:
 
 
 def _merged(run: list[Block], first: bool) -> Block:
+    """No later request would share a first turn, since a sliding window changes it each time."""
     last = run[-1]
     if first or any(block.usual is not None for block in run):
-        # A sliding window changes its first turn each time, so no later request would share it.
-        usual = [original for block in run for original in block.originals]
-        return _joined(run, usual if len(usual) == 1 else ())
+        return Merged.for_one_request(run)
     assert isinstance(last, Entry)
     if last.merged is None or last.merged[0] != run:
-        last.merged = (run, _joined(run, None))
+        last.merged = (run, Merged(run, None))
     return last.merged[1]
-
-
-def _joined(run: list[Block], usual: Sequence[Block] | None) -> Block:
-    content = merge_text([item for block in run for item in block.body()[0]])
-    calls = [call for block in run for call in block.body()[1]]
-    return Block(run[0].role, content, calls, usual, run[0].message)

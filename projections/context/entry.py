@@ -25,6 +25,7 @@ _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 SEQ = attrgetter("seq")
 TOKENS = attrgetter("tokens")
+_DERIVED = frozenset({"plain_message", "rendered", "digest", "merged", "_worded", "_variants"})
 
 
 class Entry(Block):
@@ -60,7 +61,7 @@ class Entry(Block):
         if type(content) is str and (
             role == "assistant" or (role == "user" and not fields["member"])
         ):
-            self.plain = content
+            self.plain_message = {"role": role, "content": content}
             self.tokens = MESSAGE_TOKENS + (message.tokens if count is estimate else count(content))
         else:
             self.calls = message.tool_calls
@@ -84,9 +85,8 @@ class Entry(Block):
 
     def _copy(self, **changes: object) -> Entry:
         twin = object.__new__(Entry)
-        fresh = {"plain": None, "_worded": False, "rendered": (None, None), "_variants": None}
-        twin.__dict__ = {**self.__dict__, **fresh, **changes}
-        twin.__dict__.pop("digest", None)
+        kept = {name: value for name, value in vars(self).items() if name not in _DERIVED}
+        twin.__dict__ = kept | changes
         if twin.without_calls:
             twin.last = twin.seq if twin.is_interleaved else twin.last
             twin.calls = twin.results = ()

@@ -233,8 +233,9 @@ def _events(conversation: ConversationAt, seqs: list[int]) -> Iterator[e.Event]:
     seqs = sorted(seqs, reverse=True)
     for start in range(0, len(seqs), _EVENTS_A_READ):
         some = seqs[start : start + _EVENTS_A_READ]
-        yield from filter(None, map(conversation.known.get, some))
-        rows = conversation.lineage.rows_at([seq for seq in some if seq not in conversation.known])
+        found = {seq: conversation.in_memory(seq) for seq in some}
+        yield from filter(None, found.values())
+        rows = conversation.lineage.rows_at([seq for seq in some if not found[seq]])
         yield from conversation.lineage.decode_sound(rows.values())
 
 

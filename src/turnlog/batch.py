@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Self, Unpack
 
-from turnlog.adapters.messages import MessageFields, read_edit, read_one
+from turnlog.adapters.messages.reading import MessageFields, read_edit, read_one
 from turnlog.engine.decide import commands, exchange, withdrawals
 from turnlog.engine.decide.adding import Command
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import visible_message
 from turnlog.engine.model.events import MessageAdded
 from turnlog.engine.model.messages import Input

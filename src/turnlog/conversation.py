@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
-from turnlog.adapters.messages import (
+from turnlog.adapters.messages.reading import (
     MessageFields,
     read_edit,
     read_keyed,
@@ -23,7 +23,7 @@ from turnlog.engine.decide.adding import add_many, add_one, run_commands
 from turnlog.engine.decide.plan import Again, Incoming
 from turnlog.engine.decide.reference import ConversationRef
 from turnlog.engine.decide.settings import PendingSettings
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import visible_message
 from turnlog.engine.model import events as e
 from turnlog.engine.model.limits import (

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from turnlog.adapters.messages import read_one
+from turnlog.adapters.messages.reading import read_one
 from turnlog.bootstrap import Wiring
 from turnlog.engine.concurrency.twins import twin
 from turnlog.engine.decide.plan import Incoming

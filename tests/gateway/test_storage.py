@@ -65,3 +65,21 @@ def test_a_purge_by_text_finds_it_in_a_compressed_stream_that_split_it(gateway, 
     assert gateway.log.purge(matching=CANARY).conversations == ["split"]
     assert [event.body for event in of_type(gateway.chat, "response.recorded")] == [b""]
     assert not holds(path) and gateway.log.verify().ok
+
+
+def test_a_reply_on_its_way_during_a_purge_of_its_request_keeps_no_text(gateway, provider, path):
+    def purge_first(body):
+        gateway.log.purge(matching=CANARY)
+        return says(f"Saved {CANARY}")
+
+    provider.will(purge_first)
+    gateway.post([user(f"My card is {CANARY}")], "c", stream=True)
+    assert gateway.chat.history()[-1].status == "interrupted"
+    assert gateway.log.purge(matching=CANARY, dry_run=True).events == 0 and not holds(path)
+
+
+def test_a_purge_by_text_does_not_match_the_names_in_a_providers_json(gateway):
+    for stream in (False, True):
+        gateway.post([user("Hi")], stream=stream)
+    for text in ("Sage", "choices", "completion"):
+        assert gateway.log.purge(matching=text).events == 0

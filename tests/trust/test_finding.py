@@ -9,12 +9,18 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
+import anyio
 import pytest
 
 import turnlog
 from tests.provider import HANG, calls, says
 from tests.talk import assistant, call, of_type, result, seen, small_talk, texts, user
 from tests.trust.canary import CANARY, holds
+
+
+def b64(data):
+    return base64.b64encode(data).decode()
+
 
 LONG_AGO = datetime.now(UTC) - timedelta(days=100)
 
@@ -108,8 +114,43 @@ def test_what_is_only_structure_or_a_picture_never_matches(log):
     log.conversation("a").extend(
         [user([image, {"type": "text", "text": "Hi"}]), call(), result("1")]
     )
-    for text in ("4111", "tool_call", "salt", "content"):
+    log.conversation("b", policy=turnlog.Policy(max_tokens=300)).extend(small_talk(40))
+    for model in ("any", "anthropic:claude"):
+        log.find("b").prepare("The garden?", model=model, params={"stream": True})
+    for text in ("4111", "tool_call", "salt", "content", "Sage", "Ole", "stream", "true", "quoted"):
         assert log.purge(matching=text).conversations == []
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"data:image/png;base64,AAAA will not show. My card is {CANARY}",
+        [turnlog.FilePart(url=b64(f"Card {CANARY}".encode()))],
+        [turnlog.FilePart(url="data:text/plain;base64," + b64(CANARY.encode("utf-16")))],
+    ],
+)
+def test_what_only_looks_encoded_or_is_encoded_otherwise_is_found(log, content):
+    log.conversation("a").add("user", content)
+    assert log.purge(matching=CANARY).events == 1
+
+
+def test_a_text_in_a_requests_parameters_is_found(log, path):
+    prediction = {"type": "content", "content": [{"type": "text", "text": f"Card {CANARY}"}]}
+    log.conversation("a").prepare("Hi", params={"prediction": prediction})
+    assert log.purge(matching=CANARY).events == 1 and not holds(path)
+
+
+def test_a_purge_says_what_it_does_to_the_conversations_that_go_on(log, cli):
+    for id in ("a", "b"):
+        log.conversation(id, user=f"{CANARY}@example.com").add("user", "Private")
+    log.conversation("c", system=f"No refunds. Call {CANARY}").add("user", "Hi")
+    planned = cli("purge", "--matching", CANARY, "--dry-run").out
+    assert "would lose: a, b." in planned and "no system prompt: c." in planned
+
+    purged = log.purge(matching=CANARY)
+
+    assert (purged.new_ids, purged.lost_prompts) == ([], ["c"])
+    assert log.purge(user=purged.new_users["a"]).conversations == ["a", "b"]
 
 
 def test_a_text_in_a_tools_schema_leaves_the_requests_that_sent_it(any_log, store):
@@ -251,3 +292,21 @@ def test_a_users_export_has_their_conversations_and_their_share_of_a_group(
     other = opened(str(tmp_path / "other.db"))
     assert other.import_file("events.jsonl").ok
     assert [session.id for session in other.sessions()] == ["fork", "own"]
+
+
+@pytest.mark.anyio
+async def test_a_running_reply_that_may_be_repeating_the_text_loses_what_it_saved(
+    chat, provider, log, path
+):
+    chat.extend([user(f"My card is {CANARY}"), assistant("Noted")])
+    provider.will(says(f"It is {CANARY[:-2]}", HANG))
+    async with chat.send("Which card?"):
+        while not of_type(chat, "reply.progressed"):
+            await anyio.sleep(0.05)
+        await log.apurge(matching=CANARY)
+    assert not holds(path, CANARY[:-2])
+
+
+def test_an_unknown_users_export_is_an_error(log):
+    with pytest.raises(turnlog.NotFound, match="'ann' has no conversation"):
+        log.export(io.BytesIO(), user="ann")

@@ -4,6 +4,8 @@ import io
 import json
 import os
 import shutil
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -85,6 +87,27 @@ def test_a_backup_moved_over_a_live_store_is_unharmed_and_so_is_the_store(
     assert texts(restored.find("a").history()) == ["In the backup", "After"]
     assert restored.verify().ok and sql(path, "PRAGMA integrity_check") == [("ok",)]
     assert opened("aside.db").find("a").message_count == 301
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs extended attributes")
+def test_a_backup_moved_into_place_is_not_opened_beside_the_old_files_wal(log, path, cli):
+    log.conversation("a").add("user", "In the backup")
+    log.backup("backup.db")
+    log.conversation("a").extend(small_talk(300))
+    subprocess.run(f"mkdir copied && cp -a {path}* copied", shell=True, check=True)
+    os.replace("backup.db", path)
+
+    assert "belongs to the file that was there" in cli("add", "a", "user", "Lost", status=1).err
+
+    log.close()
+    assert cli("show", "a").out.count("In the backup") == 1 and cli("verify")
+    assert "Line 299" in cli("show", "a", "--db", "copied/chat.db").out
+
+
+def test_a_query_cannot_make_a_file(log):
+    with pytest.raises(turnlog.StoreError):
+        log.query(Copies(), "ATTACH 'other.db' AS other")
+    assert not os.path.exists("other.db")
 
 
 def test_a_backup_is_not_put_beside_another_files_wal(log, path):

@@ -189,7 +189,7 @@ def test_a_purge_leaves_the_turn_of_a_fork_that_lacks_the_message_running(opened
         assert reply.result().status == "completed"
 
 
-@pytest.mark.filterwarnings("ignore:.*stops at event")
+@pytest.mark.filterwarnings("ignore:.*stops at event", "ignore:.*too damaged to tell")
 @pytest.mark.parametrize("seq", [1, 2, 4])
 @pytest.mark.parametrize("damage", [(b'"seq"', b'"se'), (b"\t", b"\t{")])
 def test_damage_stops_neither_anothers_purge_nor_its_own(opened, store, seq, damage):
@@ -240,3 +240,21 @@ def test_nothing_confirms_a_guess_at_a_purged_message_of_an_import(opened, store
     assert imported(log, "1234").unchanged == imported(log, "4321").unchanged == 1
     assert imported(log, "1234", assistant("Thanks")).extended == 1
     assert texts(log.find(session.id).history()) == ["Hello", "Your PIN?", "", "Thanks"]
+
+
+@pytest.mark.filterwarnings("ignore:.*stops at event")
+def test_a_damaged_summary_that_may_hold_the_text_goes_too(opened, store):
+    chat = opened(store, policy=turnlog.Policy(max_tokens=500)).conversation("a")
+    secret = chat.add("user", f"Remember, my card is {CANARY} 4111")
+    chat.extend(small_talk(20, 1))
+    chat.prepare("And now?")
+    rewrite(store, chat.summaries()[0].seq, b'"covers"', b'"cov')
+    opened(store).purge("a", message=secret.seq)
+    assert not holds(store)
+
+
+def test_a_users_purge_tells_of_a_conversation_whose_owner_cannot_be_read(opened, store):
+    opened(store).conversation("a", user="ann").add("user", "Hi")
+    rewrite(store, 1, b'"ann"', b'"an')
+    with pytest.warns(UserWarning, match="conversation a is too damaged to tell whose"):
+        opened(store).purge(user="ann")

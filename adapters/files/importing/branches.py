@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from turnlog.adapters.files.formats.transcript import Node, Tree, spelled_out
 from turnlog.adapters.files.importing.commits import Writing
 from turnlog.engine.decide import exchange, withdrawals
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.model.events import MessageAdded, MessagesWithdrawn
 from turnlog.engine.model.parts import Content
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from turnlog.adapters.files.formats.transcript import Findings
 from turnlog.adapters.files.importing.result import Imported
 from turnlog.engine.decide import exchange
-from turnlog.engine.log.conversation import Draft
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.store import RowBatch, Store
 from turnlog.engine.model.errors import Conflict, InvalidInput
 

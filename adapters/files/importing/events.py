@@ -12,7 +12,8 @@ from turnlog.adapters.files.importing.commits import BYTES_PER_COMMIT, EVENTS_PE
 from turnlog.adapters.files.importing.result import Imported
 from turnlog.adapters.stores.opening import scratch_store
 from turnlog.engine.log.codec import Row, stored_hash
-from turnlog.engine.log.conversation import ConversationAt, add_lookups
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import add_lookups
 from turnlog.engine.log.journal import Journal
 from turnlog.engine.log.lineage import Lineage, read_start
 from turnlog.engine.log.store import RowBatch, Store, scan

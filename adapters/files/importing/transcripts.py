@@ -19,7 +19,8 @@ from turnlog.adapters.files.importing.matching import Matcher, Place
 from turnlog.adapters.files.importing.result import Imported
 from turnlog.engine.decide import commands, exchange
 from turnlog.engine.decide.settings import PendingSettings
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.journal import Journal, now
 from turnlog.engine.log.lineage import Lineage
 from turnlog.engine.model.errors import Conflict, DamagedEvent, InvalidInput

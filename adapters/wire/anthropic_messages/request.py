@@ -7,12 +7,11 @@ from typing import Any
 
 import orjson
 
-from turnlog.adapters.wire.body import for_this_request, shared, system_text, with_params
+from turnlog.adapters.wire.body import for_this_request, shared, with_params, with_schema
 from turnlog.engine.model.parts import FilePart, ImagePart, Opaque, Reasoning
 from turnlog.engine.request.blocks import AnsweredCall, Attached, Block, Item
-from turnlog.engine.request.context import Context
+from turnlog.engine.request.pieces import Items, Piece
 from turnlog.engine.request.ports import Options
-from turnlog.engine.request.recipe import Items, Piece
 from turnlog.engine.request.text import RawJson, Text
 
 _MAX_TOKENS = 4_096
@@ -24,7 +23,7 @@ class AnthropicFormat:
     def __init__(self, model: str) -> None:
         self.model, self.name = model, f"anthropic:{model}"
 
-    def render(self, context: Context, options: Options) -> Piece:
+    def frame(self, system: Text, options: Options, messages: Items) -> Piece:
         thinking = (options.params.get("thinking") or {}).get("budget_tokens", 0)
         body: dict[str, Any] = {
             "model": self.model,
@@ -33,13 +32,13 @@ class AnthropicFormat:
         if options.tools:
             body["tools"] = shared([_tool(tool) for tool in options.tools])
             body["tool_choice"] = None if options.allow_calls else {"type": "none"}
-        if str(system := system_text(context, options)).strip():
+        if str(system := with_schema(system, options)).strip():
             body["system"] = [{"type": "text", "text": system, "cache_control": _CACHE_MARK}]
-        body["messages"] = [Items(self._pieces(context.blocks, options))]
+        body["messages"] = [messages]
         body["stream"] = options.stream or None
         return with_params(body, options.params)
 
-    def _pieces(self, blocks: Sequence[Block], options: Options) -> list[Piece]:
+    def messages(self, blocks: Sequence[Block], options: Options) -> list[Piece]:
         """The cache marks go before the newest user turn, and at the end of a tool loop so far."""
         newest = max(n for n, block in enumerate(blocks) if block.role == "user")
         marked = {newest - 1, len(blocks) - 1} - {newest}
@@ -70,7 +69,7 @@ def _runs(blocks: Sequence[Block]) -> list[tuple[int, int]]:
     """Each block alone, except that a user's words join the tool results just before them."""
     runs: list[tuple[int, int]] = []
     for n, block in enumerate(blocks):
-        if n and block.role == "user" and blocks[n - 1].plain is None and blocks[n - 1].body()[1]:
+        if n and block.role == "user" and blocks[n - 1].has_calls:
             runs[-1] = (n - 1, n)
         else:
             runs.append((n, n))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from turnlog.adapters.wire.body import for_this_request, shared, system_text, with_params
+from turnlog.adapters.wire.body import for_this_request, shared, with_params, with_schema
 from turnlog.engine.model.parts import Opaque, Reasoning
-from turnlog.engine.request.blocks import Attached, Block, pieces_of
+from turnlog.engine.request.blocks import Attached, Block
 from turnlog.engine.request.chat_format import chat_messages, system_message
-from turnlog.engine.request.context import Context
+from turnlog.engine.request.pieces import Items, Piece
 from turnlog.engine.request.ports import Options
-from turnlog.engine.request.recipe import Items, Piece
 from turnlog.engine.request.text import RawJson, Text
 
 _REASONING_MODEL = r"o\d|gpt-(?:[5-9]|\d\d(?!-turbo))"
@@ -26,18 +26,20 @@ class ChatFormat:
             host == "api.openai.com" or bool(model and re.match(_REASONING_MODEL, model))
         )
 
-    def render(self, context: Context, options: Options) -> Piece:
+    def messages(self, blocks: Sequence[Block], options: Options) -> list[Piece]:
         usually = _with_reasoning if self.is_deepseek and options.tools else chat_messages
-        pieces = pieces_of(context.blocks, usually)
-        for n in range(len(pieces) - 1, -1, -1):
-            block = context.blocks[n]
-            if block.role == "user":
+        pieces = [block.piece(usually) for block in blocks]
+        for n in reversed(range(len(blocks))):
+            if (block := blocks[n]).role == "user":
                 break
             if messages := self._with_signatures(block, usually(block), options):
                 pieces[n] = for_this_request(messages, [block], usually)
-        if system := system_text(context, options):
-            pieces.insert(0, Piece([system_message(system)]))
-        body: dict[str, Any] = {"model": self.model, "messages": [Items(pieces)]}
+        return pieces
+
+    def frame(self, system: Text, options: Options, messages: Items) -> Piece:
+        system = with_schema(system, options)
+        opening = [system_message(system)] if system else []
+        body: dict[str, Any] = {"model": self.model, "messages": [*opening, messages]}
         if options.tools:
             body["tools"] = shared(options.tools)
             body["tool_choice"] = None if options.allow_calls else "none"

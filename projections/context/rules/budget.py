@@ -1,6 +1,7 @@
 """How many tokens a context may have. Our sizes are estimates, so it is scaled to match."""
 
 from collections.abc import Iterator
+from math import ceil
 from typing import NamedTuple
 
 from turnlog.engine.log.conversation import ConversationAt
@@ -18,6 +19,9 @@ class Budget(NamedTuple):
     tokens: int
     scale: float
     capacity: int
+
+    def as_counted(self, estimate: int) -> int:
+        return ceil(estimate * self.scale - 1e-6)
 
     def exceeded_by(self, what: str, estimate: int) -> OverBudget:
         return OverBudget(what, round(estimate * self.scale + 0.5), self.tokens)

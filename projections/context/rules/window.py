@@ -6,7 +6,8 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from turnlog.engine.log.conversation import ConversationAt, Draft
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.snapshots import SNAPSHOT_EVERY
 from turnlog.engine.log.store import LAST_SEQ
 from turnlog.engine.log.visible import visible_messages
@@ -87,9 +88,9 @@ def _read(conversation: ConversationAt, reach: tuple[int, int], count: Counter) 
         if message.role == "tool":
             waiting.insert(0, message)
             continue
-        following = entries[-1].seq if entries else LAST_SEQ
         _add_entry(window, message, policy, count)
         if waiting and entries[-1].calls:
+            following = entries[-2].seq if len(entries) > 1 else LAST_SEQ
             waiting = [
                 result
                 for result in waiting
@@ -115,7 +116,9 @@ def _append(window: Window, message: e.MessageAdded, policy: Policy, count: Coun
 
 
 def _add_entry(window: Window, message: e.MessageAdded, policy: Policy, count: Counter) -> None:
-    entry = within_any_budget(Entry(message, count), message, policy)
+    entry = Entry(message, count)
+    if entry.tokens > policy.max_tokens:
+        entry = within_any_budget(entry, message, policy)
     window.entries.append(entry)
     window.tokens += entry.tokens
 

@@ -1,22 +1,14 @@
-"""What a caller hands us as messages: ours or any provider's, as dicts or as an SDK's objects."""
+"""Reading the arguments of `add`, `extend`, `prepare` and their like."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypedDict
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from turnlog.adapters.files.formats import langchain
-from turnlog.adapters.wire.anthropic_messages import messages as anthropic
-from turnlog.adapters.wire.anthropic_messages.reply import AnthropicReader
-from turnlog.adapters.wire.chat_completions.reply import ChatReader
-from turnlog.adapters.wire.responses import items
-from turnlog.adapters.wire.responses.reply import read_response
-from turnlog.adapters.wire.streamed import ReplyReader
-from turnlog.adapters.wire.values import MISSHAPEN, explained
+from turnlog.adapters.wire.values import explained
 from turnlog.engine.decide.plan import Incoming
-from turnlog.engine.model.errors import InvalidInput, first_problem
-from turnlog.engine.model.failures import ProviderError
+from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.limits import clean_name
 from turnlog.engine.model.messages import (
     NewMessage,
@@ -25,8 +17,7 @@ from turnlog.engine.model.messages import (
     require_content,
     simplest,
 )
-from turnlog.engine.model.parts import Frozen, Part, TextPart, ToolCall, parts_of
-from turnlog.engine.request.ports import Completion
+from turnlog.engine.model.parts import Part, TextPart, ToolCall, parts_of
 from turnlog.engine.turn.options import quoted
 
 _QUESTION_FIELDS = ("speaker", "member", "metadata", "key")
@@ -55,11 +46,10 @@ def read_messages(messages: Any) -> list[NewMessage]:
     follows_item = False
     for n, given in enumerate(messages, 1):
         try:
-            message = _as_plain(given)
-            new = read_any(message)
+            new = read_any(given)
         except InvalidInput as error:
             raise explained(error, f"message {n}") from None
-        is_item = new[0].role == "assistant" and "type" in message and not new[0].extra
+        is_item = new[0].role == "assistant" and not new[0].extra and _is_item(given)
         if is_item and follows_item:
             new = [_joined(read.pop(), new[0])]
         read += new
@@ -69,6 +59,8 @@ def read_messages(messages: Any) -> list[NewMessage]:
 
 def read_one(role: str, content: Any, fields: Mapping[str, Any]) -> NewMessage:
     message = {"role": role, "content": content}
+    if type(content) is str and not fields:
+        return read_message(message)
     if fields:
         for name in fields.keys() - MessageFields.__optional_keys__:
             raise InvalidInput(f"a message has no field {name!r}")
@@ -88,7 +80,7 @@ def read_keyed(messages: Any, key: str | None) -> list[NewMessage]:
 
 
 def read_question(content: Any, options: Mapping[str, Any]) -> Incoming:
-    fields = {name: options[name] for name in _QUESTION_FIELDS if name in options}
+    fields = options and {name: options[name] for name in _QUESTION_FIELDS if name in options}
     question = require_content(read_one("user", content, fields))
     return Incoming(question, quoted(options.get("quote")))
 
@@ -103,7 +95,7 @@ def read_edit(role: str, content: Any) -> NewMessage:
 
 def read_reply(response: Any, fields: Mapping[str, Any]) -> NewMessage:
     """A provider's whole response, or just its message."""
-    first, *others = read_any(_as_plain(response))
+    first, *others = read_any(response)
     if others or first.role != "assistant":
         raise InvalidInput("a reply must be one response, or one message of the assistant")
     first.extra |= own_fields("assistant", fields)
@@ -111,61 +103,16 @@ def read_reply(response: Any, fields: Mapping[str, Any]) -> NewMessage:
 
 
 def read_any(message: Any) -> list[NewMessage]:
-    if not isinstance(message, Mapping):
-        raise InvalidInput(f"a message must be a mapping, not {type(message).__name__}")
-    if type(message.get("content")) is str and "role" in message:
+    if type(message) is dict and type(message.get("content")) is str and "role" in message:
         return [read_message(message)]
-    try:
-        return _read_by_format(message)
-    except ValidationError as error:
-        raise InvalidInput(f"bad message: {first_problem(error)}") from None
-    except ProviderError as error:
-        raise InvalidInput(f"bad response: {error}") from None
-    except MISSHAPEN as error:
-        raise explained(error) from None
+    from turnlog.adapters.messages.formats import read_by_format  # slow to import
+
+    return read_by_format(message)
 
 
-def _read_by_format(message: Mapping[str, Any]) -> list[NewMessage]:
-    if isinstance(blocks := message.get("content"), list | tuple):
-        message = {**message, "content": [_as_plain(block) for block in blocks]}
-    if completion := _completion(message):
-        model = message.get("model")
-        return [completion.message(model=model and clean_name(model, "the model"))]
-    if items.is_item(message):
-        return [read_message(items.as_message(message))]
-    for format in (anthropic, langchain):
-        if format.recognizes(message):
-            read: list[NewMessage] = format.read(message)
-            return _with_own_fields(read, message) if "role" in message else read
-    return [read_message(message)]
-
-
-def _completion(response: Mapping[str, Any]) -> Completion | None:
-    reader: ReplyReader
-    if response.get("object") == "response":
-        return read_response(response)
-    if "choices" in response:
-        reader = ChatReader("openai", "deepseek" in str(response.get("model")))
-    elif response.get("type") == "message" and "usage" in response:
-        reader = AnthropicReader()
-    else:
-        return None
-    reader.take(dict(response))
-    return reader.completion(ended=True)
-
-
-def _with_own_fields(read: list[NewMessage], message: Mapping[str, Any]) -> list[NewMessage]:
-    """Each gets them all, but only the first gets the key, which must be unique."""
-    for new in read:
-        new.extra |= own_fields(new.role, message if new is read[0] else {**message, "key": None})
-    return read
-
-
-def _as_plain(given: Any) -> Any:
-    """An SDK's object as the JSON that it stands for. Our own parts stay as they are."""
-    if isinstance(given, BaseModel) and not isinstance(given, Frozen):
-        return given.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
-    return given
+def _is_item(given: Any) -> bool:
+    kind = given.get("type") if isinstance(given, dict) else getattr(given, "type", None)
+    return kind in ("message", "reasoning", "function_call")
 
 
 def _joined(first: NewMessage, second: NewMessage) -> NewMessage:
