@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
 from turnlog.adapters.files.formats import langchain
 from turnlog.adapters.wire.anthropic_messages import messages as anthropic
@@ -42,7 +43,9 @@ def _read(message: Mapping[str, Any]) -> list[NewMessage]:
         model = message.get("model")
         return [completion.message(model=model and clean_name(model, "the model"))]
     if items.is_item(message):
-        return [read_message(items.as_message(message))]
+        return _with_own_fields(
+            [read_message(items.as_message(message))], {**message, "name": None}
+        )
     for format in (anthropic, langchain):
         if format.recognizes(message):
             read: list[NewMessage] = format.read(message)
@@ -74,5 +77,6 @@ def _with_own_fields(read: list[NewMessage], message: Mapping[str, Any]) -> list
 def _as_plain(given: Any) -> Any:
     """An SDK's object as the JSON that it stands for. Our own parts stay as they are."""
     if isinstance(given, BaseModel) and not isinstance(given, Frozen):
-        return given.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
+        fields = given.model_dump(by_alias=True, exclude_none=True, warnings=False)
+        return to_jsonable_python(fields, bytes_mode="base64", fallback=str)
     return given

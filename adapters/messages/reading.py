@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from pydantic import BaseModel
 
+from turnlog.adapters.wire.responses.items import is_item_type
 from turnlog.adapters.wire.values import explained
 from turnlog.engine.decide.plan import Incoming
 from turnlog.engine.model.errors import InvalidInput
@@ -49,8 +50,8 @@ def read_messages(messages: Any) -> list[NewMessage]:
             new = read_any(given)
         except InvalidInput as error:
             raise explained(error, f"message {n}") from None
-        is_item = new[0].role == "assistant" and not new[0].extra and _is_item(given)
-        if is_item and follows_item:
+        is_item = new[0].role == "assistant" and _is_item(given)
+        if is_item and follows_item and new[0].extra == read[-1].extra:
             new = [_joined(read.pop(), new[0])]
         read += new
         follows_item = is_item
@@ -85,6 +86,11 @@ def read_question(content: Any, options: Mapping[str, Any]) -> Incoming:
     return Incoming(question, quoted(options.get("quote")))
 
 
+def read_member(options: Mapping[str, Any]) -> str | None:
+    member = options.get("member")
+    return None if member is None else clean_name(member, "the member")
+
+
 def read_edit(role: str, content: Any) -> NewMessage:
     if role == "tool":
         raise InvalidInput("a tool's result cannot be edited; retract it instead")
@@ -112,11 +118,11 @@ def read_any(message: Any) -> list[NewMessage]:
 
 def _is_item(given: Any) -> bool:
     kind = given.get("type") if isinstance(given, dict) else getattr(given, "type", None)
-    return kind in ("message", "reasoning", "function_call")
+    return kind == "message" or is_item_type(kind)
 
 
 def _joined(first: NewMessage, second: NewMessage) -> NewMessage:
     parts: list[Part] = []
     for content in (first.content, second.content):
         parts += [TextPart(text=content)] if isinstance(content, str) else content
-    return NewMessage.of("assistant", simplest(parts))
+    return NewMessage.of("assistant", simplest(parts), **first.extra)

@@ -21,6 +21,12 @@ def as_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def as_result(value: Any) -> Any:
+    """A tool's result as content. JSON that is not a list of parts becomes its text."""
+    is_parts = isinstance(value, list) and all(isinstance(p, dict) and "type" in p for p in value)
+    return value if value is None or (is_parts and value) else as_text(value)
+
+
 def kept(name: Any, value: Mapping[str, Any], provider: str = "unknown") -> Opaque:
     """A part that we have no shape for. It stays in the message, and goes to no other provider."""
     return Opaque(provider=provider, name=str(name), data=as_text(value))

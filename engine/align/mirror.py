@@ -62,9 +62,14 @@ class Mirror:
         run, replaces = known[-1].run if known else 0, 0
         if abandoned := self._alignment.abandoned():
             first, run = abandoned.message.seq, abandoned.run
-            withdrawals.withdraw(draft, "edited" if new else "regenerated", first, draft.state.seq)
+            members = {known[place].message.member for place in places.values()}
+            members |= {sent.read(n).member for n in new if sent.keys[n].role == "user"}
+            reason: withdrawals.Withdrawal = "edited" if new else "regenerated"
+            stay = withdrawals.withdraw_from(draft, reason, first, members)
             del known[known.index(abandoned) :]
-            replaces = first if new and sent.keys[new[0]].role == abandoned.key.role else 0
+            is_reworded = bool(new) and sent.keys[new[0]].role == abandoned.key.role
+            replaces = first if is_reworded and first not in stay else 0
+            run += bool(stay)
         for n in new:
             message = exchange.add(draft, sent.read(n), replaces=replaces)
             places[n], replaces = len(known), 0

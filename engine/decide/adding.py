@@ -28,9 +28,8 @@ def run_commands(
 def add_one(
     draft: Draft, message: NewMessage, expected: int | None, request: e.RequestRecorded | None
 ) -> e.MessageAdded:
-    """A system message before any other sets the prompt, and stands for that event."""
-    if earlier := exchange.written_before(draft, message):
-        return earlier
+    """A system message in an empty conversation sets the prompt. What is then returned is not
+    stored, and has the seq of the prompt's event."""
     require_seq(draft, expected)
     if message.role == "system" and not draft.state.messages:
         set_prompt(draft, text_of(message.content))
@@ -56,31 +55,42 @@ def add_many(
     draft: Draft, messages: Sequence[NewMessage], expected: int | None
 ) -> list[e.MessageAdded]:
     """System messages that open the list set the prompt. Later ones are notes in the history."""
-    if earlier := _added_before(draft, messages):
-        return earlier
     require_seq(draft, expected)
-    opening = list(takewhile(lambda message: message.role == "system", messages))
-    if opening:
-        set_prompt(draft, "\n\n".join(text_of(message.content) for message in opening))
-    added = [exchange.add(draft, new) for new in _but_the_prompt(draft, messages[len(opening) :])]
+    prompt, said = _prompt_and_rest(draft, messages)
+    set_prompt(draft, prompt)
+    added = [exchange.add(draft, new) for new in said]
     exchange.conclude(draft)
     return added
 
 
-def _added_before(draft: Draft, messages: Sequence[NewMessage]) -> list[e.MessageAdded]:
-    """What an earlier write added under the first key. Raises `Conflict` if that differs."""
-    keyed = [message for message in messages if "key" in message.extra]
-    earlier = [exchange.written_before(draft, message) for message in keyed]
-    if earlier and earlier[0]:
-        wanted = _but_the_prompt(draft, messages[messages.index(keyed[0]) :])
-        found = list(islice(draft.oldest(e.MessageAdded, earlier[0].seq - 1), len(wanted)))
-        if [old.content for old in found] == [new.content for new in wanted]:
-            return found
-    if any(earlier):
+def extended_before(draft: Draft, messages: Sequence[NewMessage]) -> list[e.MessageAdded]:
+    return added_before(draft, _prompt_and_rest(draft, messages)[1])
+
+
+def added_before(draft: Draft, messages: Sequence[NewMessage | None]) -> list[e.MessageAdded]:
+    """What an earlier attempt at a write added, if one of its messages has a key that was used.
+
+    None stands for an edit's message. Raises `Conflict` if that attempt differed.
+    """
+    keyed = ((n, new) for n, new in enumerate(messages) if new and "key" in new.extra)
+    earlier = ((n, exchange.written_before(draft, new)) for n, new in keyed)
+    n, anchor = next(((n, found) for n, found in earlier if found), (0, None))
+    if anchor is None:
+        return []
+    before = list(islice(draft.newest(e.MessageAdded, 0, anchor.seq - 1), n))[::-1]
+    found = [*before, *islice(draft.oldest(e.MessageAdded, anchor.seq - 1), len(messages) - n)]
+    pairs = zip(found, messages, strict=False)
+    if len(found) < len(messages) or any(new and old.content != new.content for old, new in pairs):
         raise Conflict("that key was already used for other messages")
-    return []
+    return found
 
 
-def _but_the_prompt(draft: Draft, messages: Sequence[NewMessage]) -> list[NewMessage]:
-    """Some frameworks repeat the prompt in every step."""
-    return [new for new in messages if new.role != "system" or new.content != draft.prompt]
+def _prompt_and_rest(
+    draft: Draft, messages: Sequence[NewMessage]
+) -> tuple[str | None, list[NewMessage]]:
+    """Some frameworks repeat the prompt in every step, and those copies are left out."""
+    opening = list(takewhile(lambda message: message.role == "system", messages))
+    prompt = "\n\n".join(text_of(message.content) for message in opening) if opening else None
+    repeated = draft.prompt if prompt is None else prompt
+    rest = messages[len(opening) :]
+    return prompt, [new for new in rest if new.role != "system" or new.content != repeated]

@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from turnlog.engine.decide.answers import asker_of, awaited_request, member_of
+from turnlog.engine.decide.answers import (
+    asker_of,
+    awaited_request,
+    member_of,
+    open_calls,
+    unanswered_requests,
+)
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.members import may_see
 from turnlog.engine.log.visible import visible_message
@@ -63,7 +69,8 @@ def record_reply(
 def conclude(draft: Draft) -> bool:
     """After a write's last message: end the conversation if that answered its last round.
 
-    Returns whether it did. A reply that failed leaves the round open, so that it can be retried.
+    Returns whether it did. A reply that failed leaves the round open, so that it can be retried,
+    and so does a call with no result, or another member's request with no reply.
     """
     policy, state = draft.policy, draft.state
     if not policy.auto_end or state.rounds < policy.max_rounds or state.turn or state.ended:
@@ -71,7 +78,10 @@ def conclude(draft: Draft) -> bool:
     last = next(draft.newest(e.MessageAdded, draft.base_seq), None)
     if last is None or last.role != "assistant":
         return False
-    if last.tool_calls or last.replaces or last.status == "failed":
+    is_only_thought = bool(last.parts) and not last.text
+    if is_only_thought or last.replaces or last.status == "failed":
+        return False
+    if open_calls(draft, state.question) or any(unanswered_requests(draft)):
         return False
     draft.record(e.ConversationEnded(**draft.stamp(), reason="max_rounds"))
     return True
@@ -88,7 +98,8 @@ def written_before(draft: Draft, message: NewMessage) -> e.MessageAdded | None:
     if seq is None or seq > draft.base_seq:  # a newer one makes the commit conflict and retry
         return None
     earlier = draft.event(seq, e.MessageAdded)
-    if (earlier.role, earlier.content) != (message.role, message.content):
+    is_anothers = earlier.member != message.member and (message.member or message.role == "user")
+    if is_anothers or (earlier.role, earlier.content) != (message.role, message.content):
         raise Conflict(f"the key {key!r} was already used for another message ({seq})")
     return earlier
 
@@ -114,7 +125,7 @@ def _record(draft: Draft, message: NewMessage, fields: dict[str, Any]) -> e.Mess
         **fields,
     }
     if "member" not in values:
-        values["member"] = member_of(draft, message)
+        values["member"] = member_of(draft, message, ends_turn="turn" in fields)
     event: e.MessageAdded = e.MessageAdded.__pydantic_validator__.validate_python(values)
     return draft.record(event)
 

@@ -9,12 +9,13 @@ import time
 from typing import Literal
 
 from turnlog.engine.decide import exchange
+from turnlog.engine.decide.answers import open_calls
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.journal import Journal, Postponed
 from turnlog.engine.model import events as e
 from turnlog.engine.model.messages import NewMessage
-from turnlog.engine.model.parts import ToolCall, ToolResult
+from turnlog.engine.model.parts import ToolResult
 
 SAVE_SECONDS = 1.0
 HEARTBEAT_SECONDS = 2.0
@@ -123,18 +124,12 @@ def _close(draft: Draft, keep_text: bool = True) -> None:
 
 def close_calls(draft: Draft, outcome: Literal["interrupted", "unknown"]) -> None:
     """Answer the running turn's open calls, so that none is ever run a second time unseen."""
-    answered: set[str] = set()
-    calls: list[ToolCall] = []
-    for message in draft.newest(e.MessageAdded, draft.state.turn):
-        answered.update(part.call_id for part in message.parts if isinstance(part, ToolResult))
-        if message.role == "assistant":
-            calls = message.tool_calls
-            break
-    for call in calls:
-        if call.id not in answered:
+    member = draft.event(draft.state.turn_question, e.MessageAdded).member
+    for caller, call in open_calls(draft, draft.state.turn):
+        if caller.member == member:
             text = _UNANSWERED[outcome]
             result = ToolResult(call_id=call.id, name=call.name, text=text, outcome=outcome)
-            exchange.accept(draft, NewMessage.of("tool", (result,)))
+            exchange.accept(draft, NewMessage.of("tool", (result,)), member=member)
 
 
 def interrupt(draft: Draft) -> bool:

@@ -29,6 +29,7 @@ from turnlog.engine.model.limits import clean_name
 from turnlog.engine.model.state import State
 
 T = TypeVar("T")
+Earlier = Callable[[Draft], T | None] | None
 
 _WITH_GENERATION = re.compile(r"(.+)~([1-9][0-9]{0,8})")
 
@@ -117,22 +118,31 @@ class ConversationRef:
             self.pending.record(draft)
         return self._lease.close_if_dead(draft, can_listen) if draft.state.turn else None
 
-    def write(self, decide: Callable[[Draft], T]) -> T:
-        """Raises `ConversationClosed` if the conversation is ended or deleted."""
-        whole = partial(self._begin_and_decide, decide)
+    def write(self, decide: Callable[[Draft], T], earlier: Earlier[T] = None) -> T:
+        """Raises `ConversationClosed` if the conversation is ended or deleted.
+
+        If `earlier` finds what a first attempt at this write gave, that is returned, even if that
+        attempt ended the conversation.
+        """
+        whole = partial(self._begin_and_decide, decide, earlier)
         while isinstance(result := self.journal.write(self, whole), SilentTurn):
             self._lease.listen(result)
         return self._decided(result)
 
-    async def awrite(self, decide: Callable[[Draft], T]) -> T:
-        whole = partial(self._begin_and_decide, decide)
+    async def awrite(self, decide: Callable[[Draft], T], earlier: Earlier[T] = None) -> T:
+        whole = partial(self._begin_and_decide, decide, earlier)
         while isinstance(result := await self.journal.awrite(self, whole), SilentTurn):
             await twin(self._lease.listen)(result)
         return self._decided(result)
 
-    def _begin_and_decide(self, decide: Callable[[Draft], T], draft: Draft) -> T | SilentTurn:
+    def _begin_and_decide(
+        self, decide: Callable[[Draft], T], earlier: Earlier[T], draft: Draft
+    ) -> T | SilentTurn:
+        found = earlier(draft) if earlier and not draft.state.deleted else None
+        if found and draft.state.ended:
+            return found
         require_open(draft)
-        return self.begin(draft) or decide(draft)
+        return self.begin(draft) or found or decide(draft)
 
     def _decided(self, result: T) -> T:
         if not isinstance(result, Postponed):

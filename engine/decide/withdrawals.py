@@ -1,6 +1,6 @@
 """Taking messages out of the history, and with them whatever the context had built on them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Literal
 
@@ -29,7 +29,7 @@ def edit(
     """Withdraw a message and the rest of its member's exchange, and add its new wording."""
     old = visible_message(draft, seq)
     lease.close_now(draft)
-    _withdraw_from(draft, "edited", seq, old.member)
+    withdraw_from(draft, "edited", seq, {old.member})
     kept = {"speaker": old.speaker, "member": old.member, "metadata": old.metadata}
     return exchange.accept(draft, replacement, verdict, replaces=seq, quotes=old.quotes, **kept)
 
@@ -41,7 +41,7 @@ def rewind(draft: Draft, seq: int | None) -> e.MessageAdded:
     question = _question_of(message for message in earlier if message.role != "system")
     if question is None or not question.usable:
         raise InvalidInput(f"conversation {draft.label} has no question to answer again")
-    _withdraw_from(draft, "regenerated", question.seq + 1, question.member)
+    withdraw_from(draft, "regenerated", question.seq + 1, {question.member})
     return question
 
 
@@ -54,12 +54,23 @@ def _question_of(newest_first: Iterator[e.MessageAdded]) -> e.MessageAdded | Non
     return next((q for q in questions if q.member == last.member or q.erased or last.erased), None)
 
 
-def _withdraw_from(draft: Draft, reason: Withdrawal, first: int, member: str | None) -> None:
-    """All from a seq on, except what belongs to a group's other members."""
-    last = draft.state.seq
-    others = [m.seq for m in visible_messages(draft, first - 1) if m.member not in (member, None)]
+def withdraw_from(
+    draft: Draft, reason: Withdrawal, first: int, members: Collection[str | None]
+) -> list[int]:
+    """All from a seq on, except a group's other members' messages and its notes to everyone.
+
+    Returns the seqs of the messages that stay.
+    """
+    last, is_group = draft.state.seq, any(members)
+    others = [
+        message.seq
+        for message in visible_messages(draft, first - 1)
+        if message.member not in members
+        and (message.member or (is_group and message.role == "system"))
+    ]
     for before, after in pairwise([first - 1, *others, last + 1]):
         withdraw(draft, reason, before + 1, after - 1)
+    return others
 
 
 def withdraw(draft: Draft, reason: Withdrawal, first: int, last: int) -> None:

@@ -224,7 +224,7 @@ class ConversationAt:
         return self.events(after, through, (kind.type,), False, 16)  # type: ignore[return-value]
 
     def sound(self, kind: type[E], after: int = 0) -> Iterator[E]:
-        """`oldest`, reading on past the damage."""
+        """Like `oldest`, but it skips a damaged event where that would raise."""
         if not self.damage:
             return self.oldest(kind, after)
         rows = self.lineage.rows(after, self.stored_seq, (kind.type,))

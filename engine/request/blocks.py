@@ -75,7 +75,9 @@ class Block:
 
     def is_by(self, model: str | None) -> bool:
         """Whether that model wrote it, for all that we know."""
-        return self.message is not None and self.message.model in (None, model)
+        if self.message is None:
+            return False
+        return self.message.model in (None, model, (model or "").partition(":")[2])
 
     @cached_property
     def digest(self) -> bytes:

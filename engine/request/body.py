@@ -38,6 +38,9 @@ class Frame:
             return False
         return options is self._options or _spelled(options) == _spelled(self._options)
 
+    def is_around(self, body: bytes) -> bool:
+        return body.startswith(self._before) and body.endswith(self._after)
+
     def around(self, messages: Sequence[Piece | Repeated]) -> Piece:
         items = Items(messages)
         datas = items.datas()
@@ -66,7 +69,8 @@ class LastBody(NamedTuple):
 
 
 class Body(NamedTuple):
-    """`piece` is the whole: what was `kept`, and then these `blocks` as these `pieces`."""
+    """`piece` is the whole body. `kept` is the part that it shares with the last, `blocks` are the
+    new messages, and `pieces` are their bytes."""
 
     piece: Piece
     kept: LastBody
@@ -107,10 +111,10 @@ def write_body(format: Format, context: Context, options: Options, last: LastBod
 
 
 def _kept(last: LastBody, blocks: list[Block], opening: int, question: int) -> LastBody:
-    """The part of the last run that these blocks begin with.
+    """The last body's messages whose bytes this one can use again.
 
-    A format may mark the block before the question, and may join a user's words to the results
-    before them. So it ends before that block, and after one with no calls.
+    They stop short of the block before the question, which a format may give a cache mark. They
+    never end on calls, whose results a format may join to the next user message.
     """
     frame, sent, run = last
     asked = len(blocks) - 1

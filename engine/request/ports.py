@@ -61,7 +61,8 @@ class Format(Protocol):
         """The body, with `messages` where the history goes."""
 
     def messages(self, blocks: Sequence[Block], options: Options) -> list[Piece]:
-        """A context's blocks, or its first alone, or its last from before the question on."""
+        """Write a context's blocks: all, the first alone, or a tail that starts before the
+        question."""
 
 
 class Model(Format, Protocol):

@@ -40,7 +40,7 @@ def _is_signed_step(block: Block) -> bool:
 
 
 def _followed(conversation: ConversationAt, reply: MessageAdded, prefix: str) -> bool:
-    """With no digest to compare, we take the caller's word for it."""
+    """Whether the reply was written after this very prefix. With no digest, we assume so."""
     if not reply.request:
         return True
     request = conversation.event(reply.request, RequestRecorded)

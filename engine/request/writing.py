@@ -18,8 +18,8 @@ Place = tuple[int, int]
 
 
 class Places(NamedTuple):
-    """Of pieces, by their keys. Those that are `new` to a draft's request stay apart until a later
-    request shows that it was committed, so that the `stored` ones need never be copied."""
+    """Where each piece is defined, by its key. A request's `new` pieces are kept apart until it is
+    known to have committed, so that `stored` need never be copied."""
 
     stored: dict[bytes, Place]
     new: dict[bytes, Place]

@@ -2,10 +2,12 @@
 
 from functools import partial
 
+from turnlog.engine.decide.answers import newest_question
 from turnlog.engine.decide.plan import Found, Incoming, Need, accept_question, next_request
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import Conflict, InvalidInput, Rejected
+from turnlog.engine.request.body import Frame
 from turnlog.engine.request.context import Recalled
 from turnlog.engine.request.ports import ContextPort
 from turnlog.engine.request.recipe import rebuild
@@ -13,24 +15,36 @@ from turnlog.engine.request.record import Request, RequestSpec
 from turnlog.engine.turn.effects import Effects
 
 
-async def prepare(effects: Effects, spec: RequestSpec, incoming: Incoming | None) -> Request:
+async def prepare(
+    effects: Effects, spec: RequestSpec, incoming: Incoming | None, member: str | None = None
+) -> Request:
     """The question, if there is one, and its request share a commit. Raises `Rejected`."""
     runtime = effects.runtime
     if incoming and (verdict := await effects.moderate(runtime.steps, incoming.message)):
         incoming = incoming._replace(verdict=verdict)
-    outcome = await effects.until_ready(partial(_decide, runtime.contexts, spec, incoming))
+    outcome = await effects.until_ready(
+        partial(_ask, runtime.contexts, spec, incoming)
+        if incoming
+        else partial(_go_on, runtime.contexts, spec, member)
+    )
     if isinstance(outcome, e.MessageModerated):
         raise Rejected(f"the moderator blocked the message: {outcome.reason}")
     return outcome
 
 
-def _decide(
-    contexts: ContextPort, spec: RequestSpec, incoming: Incoming | None, draft: Draft, found: Found
+def _go_on(
+    contexts: ContextPort, spec: RequestSpec, member: str | None, draft: Draft, found: Found
+) -> Request | Need:
+    if not draft.state.messages:
+        raise InvalidInput(f"conversation {draft.label} has no message to answer")
+    if member is not None:
+        spec = spec.answering(newest_question(draft, member))
+    return next_request(draft, contexts, spec, found)
+
+
+def _ask(
+    contexts: ContextPort, spec: RequestSpec, incoming: Incoming, draft: Draft, found: Found
 ) -> Request | e.MessageModerated | Need:
-    if incoming is None:
-        if not draft.state.messages:
-            raise InvalidInput(f"conversation {draft.label} has no message to answer")
-        return next_request(draft, contexts, spec, found)
     question = accept_question(draft, contexts, incoming, found)
     if isinstance(question, Need):
         return question
@@ -58,6 +72,8 @@ def _prepared_before(
         if isinstance(message, e.MessageAdded)
     ]
     context = contexts.build(then, spec.context, recalled)
-    if context.estimate != request.estimate:
+    body = rebuild(draft, request).body
+    has_same_options = Frame(spec.format, context.system, spec.options).is_around(body)
+    if not has_same_options or request.model != spec.format.name:
         raise Conflict(f"that key was used for request {request.n}, which had other options")
-    return Request(rebuild(draft, request).body, request, context)
+    return Request(body, request, context)

@@ -112,9 +112,12 @@ class Entry(Block):
         return [
             id
             if self.own_ids and _VALID_ID.fullmatch(id) and id not in given[:n]
-            else f"call_{self.seq}_{n}"
+            else self.stand_in_id(n)
             for n, id in enumerate(given)
         ]
+
+    def stand_in_id(self, call: int) -> str:
+        return f"call_{self.seq}_{call}"
 
     def _measure(self) -> None:
         message, count = self.message, self.count

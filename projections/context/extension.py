@@ -22,7 +22,8 @@ from turnlog.projections.context.rules.budget import Budget, budget_of
 from turnlog.projections.context.rules.window import Window, window_of
 
 _MORE_THAN_RECENT = 4
-"""How many messages beyond those that a policy preserves show that none of those gave way."""
+"""A window that has slid is extended only if it has this many messages more than the policy
+preserves. Then none of the preserved ones can have been dropped or clipped."""
 
 
 class Extensible(NamedTuple):
@@ -39,6 +40,7 @@ class Extensible(NamedTuple):
     room: int
     exceptions: Account
     has_slid: bool
+    message_count: int
 
 
 def extensible(layout: Layout, spec: ContextSpec, context: Context) -> Extensible | None:
@@ -57,7 +59,9 @@ def extensible(layout: Layout, spec: ContextSpec, context: Context) -> Extensibl
     ):
         return None
     settings = _settings(state, spec)
-    return Extensible(settings, context, question, budget, layout.room, exceptions, has_slid)
+    return Extensible(
+        settings, context, question, budget, layout.room, exceptions, has_slid, state.messages
+    )
 
 
 def extended(
@@ -71,6 +75,8 @@ def extended(
     window = window_of(conversation, budget.capacity, count)
     added = _added(window, last.question, spec.question or state.question)
     if added is None or (last.has_slid and gained > 0):
+        return None
+    if state.messages != last.message_count + len(added):  # such as a late result for an old call
         return None
 
     before = last.context
@@ -103,7 +109,14 @@ def extended(
     )
     has_slid = last.has_slid or dropped > 0
     return Extensible(
-        last.settings, context, question, budget, room - growth, last.exceptions, has_slid
+        last.settings,
+        context,
+        question,
+        budget,
+        room - growth,
+        last.exceptions,
+        has_slid,
+        state.messages,
     )
 
 

@@ -9,7 +9,7 @@ from turnlog.engine.decide.adding import Command
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import visible_message
 from turnlog.engine.model.events import MessageAdded
-from turnlog.engine.model.messages import Input
+from turnlog.engine.model.messages import Input, NewMessage
 
 
 class Batch:
@@ -18,16 +18,20 @@ class Batch:
 
     def __init__(self) -> None:
         self.commands: list[Command] = []
+        self.messages: list[NewMessage | None] = []  # what they will add; None for an edit's
 
     def add(self, role: str, content: Input | None, **fields: Unpack[MessageFields]) -> Self:
         """A system message is a note in the history, even if it is the first."""
-        return self._then(partial(exchange.add, message=read_one(role, content, fields)))
+        message = read_one(role, content, fields)
+        self.messages.append(message)
+        return self._then(partial(exchange.add, message=message))
 
     def edit(self, seq: int, content: Input) -> Self:
         def edit(draft: Draft) -> MessageAdded:
             new = read_edit(visible_message(draft, seq).role, content)
             return withdrawals.edit(draft, seq, new)
 
+        self.messages.append(None)
         return self._then(edit)
 
     def retract(self, seq: int) -> Self:

@@ -10,6 +10,7 @@ from turnlog.adapters.messages.reading import (
     MessageFields,
     read_edit,
     read_keyed,
+    read_member,
     read_one,
     read_question,
     read_reply,
@@ -19,9 +20,16 @@ from turnlog.batch import Batch
 from turnlog.engine.concurrency.blocking import run_blocking
 from turnlog.engine.concurrency.twins import twin
 from turnlog.engine.decide import commands, idle, lease, withdrawals
-from turnlog.engine.decide.adding import add_many, add_one, run_commands
+from turnlog.engine.decide.adding import (
+    add_many,
+    add_one,
+    added_before,
+    extended_before,
+    run_commands,
+)
+from turnlog.engine.decide.exchange import written_before
 from turnlog.engine.decide.plan import Again, Incoming
-from turnlog.engine.decide.reference import ConversationRef
+from turnlog.engine.decide.reference import ConversationRef, Earlier
 from turnlog.engine.decide.settings import PendingSettings
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import visible_message
@@ -66,7 +74,7 @@ class Conversation(ConversationRecord):
         **fields: Unpack[MessageFields],
     ) -> e.MessageAdded:
         """Add one message. With `expect`, raises `Conflict` unless `seq` is still that."""
-        return self._ref.write(_adding(read_one(role, content, fields), expect))
+        return self._ref.write(*_adding(read_one(role, content, fields), expect))
 
     async def aadd(
         self,
@@ -76,7 +84,7 @@ class Conversation(ConversationRecord):
         expect: int | None = None,
         **fields: Unpack[MessageFields],
     ) -> e.MessageAdded:
-        return await self._ref.awrite(_adding(read_one(role, content, fields), expect))
+        return await self._ref.awrite(*_adding(read_one(role, content, fields), expect))
 
     def add_reply(
         self,
@@ -92,7 +100,7 @@ class Conversation(ConversationRecord):
         """
         check_kind(request, Request | None, "request", "what `prepare` returned")
         reply = read_reply(response, {"member": member, "key": key})
-        return self._ref.write(_adding(reply, None, request))
+        return self._ref.write(*_adding(reply, None, request))
 
     def extend(
         self,
@@ -103,17 +111,20 @@ class Conversation(ConversationRecord):
     ) -> list[e.MessageAdded]:
         """Add any provider's messages, all or none. System ones at the start set the prompt."""
         read = read_keyed(messages, key)
-        return self._ref.write(partial(add_many, messages=read, expected=expect)) if read else []
+        add = partial(add_many, messages=read, expected=expect)
+        return self._ref.write(add, partial(extended_before, messages=read)) if read else []
 
     def write(self, batch: Batch, *, expect: int | None = None) -> list[e.MessageAdded]:
         """Carry out a batch's commands, all or none. Returns the messages that it added."""
         check_kind(batch, Batch, "the batch", "a turnlog.Batch")
-        return self._ref.write(partial(run_commands, commands=batch.commands, expected=expect))
+        run = partial(run_commands, commands=batch.commands, expected=expect)
+        return self._ref.write(run, partial(added_before, messages=batch.messages))
 
     def prepare(self, message: Input | None = None, **options: Unpack[PrepareOptions]) -> Request:
         """For your own client: record a user message and the request for it, in one commit.
 
-        With no message, it is the next request of a tool loop. Raises `OverBudget`.
+        With no message, it is the next request of a tool loop: in a group, the `member`'s.
+        Raises `OverBudget`.
         """
         return run_blocking(self._prepare(BlockingEffects, message, options))
 
@@ -130,7 +141,8 @@ class Conversation(ConversationRecord):
         format = model if model and not name else find_format(name)
         spec = RequestSpec.of(format, given, wiring.contexts.count, prepared=True)
         incoming = None if message is None else read_question(message, options)
-        return prepare(effects(wiring, self._ref, model), spec, incoming)
+        member = None if incoming else read_member(options)
+        return prepare(effects(wiring, self._ref, model), spec, incoming, member)
 
     def send(self, message: Input, **options: Unpack[SendOptions]) -> Turn:
         """One turn, streamed: `async with chat.send(...) as turn: async for update in turn`."""
@@ -275,9 +287,10 @@ class Conversation(ConversationRecord):
 
 def _adding(
     message: NewMessage, expect: int | None, request: Request | None = None
-) -> Callable[[Draft], e.MessageAdded]:
+) -> tuple[Callable[[Draft], e.MessageAdded], Earlier[e.MessageAdded]]:
     event = request.event if request else None
-    return partial(add_one, message=message, expected=expect, request=event)
+    add = partial(add_one, message=message, expected=expect, request=event)
+    return add, partial(written_before, message=message) if "key" in message.extra else None
 
 
 async def _finished(turn: Turn) -> e.MessageAdded:

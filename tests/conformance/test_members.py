@@ -4,7 +4,7 @@ import pytest
 
 import turnlog
 from tests.provider import calls
-from tests.talk import call, result, seen, small_talk, texts
+from tests.talk import assistant, call, result, seen, small_talk, texts, user
 
 APART = turnlog.Policy(max_history_messages=4, group_context_sharing=False)
 
@@ -69,3 +69,70 @@ def test_regenerating_and_editing_leave_the_other_members_messages(opened, provi
     assert sent == ["Ann asks"]
     chat.edit(chat.history()[0].seq, "Ann asks again")
     assert texts(chat.history()) == ["Bob asks", "For Bob", "Ann asks again"]
+
+
+def test_a_reply_is_never_guessed_between_members_who_are_apart(log):
+    chat = log.conversation("group", policy=APART)
+    chat.prepare("Ann's client fails", member="ann")
+    chat.add("user", "Bob asks", member="bob")
+    with pytest.raises(turnlog.InvalidInput, match="two members are waiting"):
+        chat.add("assistant", "For whom?")
+    _, reply = chat.extend([{**user("Bob asks again"), "member": "bob"}, assistant("For Bob")])
+    assert (reply.member, reply.request) == ("bob", 0)
+
+
+def test_a_result_is_never_guessed_between_members_and_each_loop_goes_on(log):
+    chat = log.conversation("group", policy=APART)
+    for name in ("ann", "bob"):
+        chat.add_reply(call(id="same"), chat.prepare(f"I am {name}", member=name))
+    with pytest.raises(turnlog.InvalidInput, match="two members wait"):
+        chat.extend([result("Whose?", "same")])
+    output = {"type": "function_call_output", "call_id": "same", "output": "5", "member": "ann"}
+    chat.extend([output])
+    asked, _, answered = chat.prepare(member="ann").messages
+    assert (asked["content"], answered["content"]) == ("[user (ann)]: I am ann", "5")
+
+
+def test_an_exchange_that_is_added_during_anothers_turn_stays_apart(opened, provider):
+    chat = opened(model=provider.model(), policy=APART).conversation("group")
+
+    def wait() -> str:
+        chat.extend([{**user("Bob asks"), "member": "bob"}, assistant("For Bob")])
+        return "done"
+
+    provider.will(calls(("wait", {})))
+    chat.ask("Ann asks", member="ann", tools=[wait])
+    assert "Bob" not in provider.last_text
+
+
+def test_one_members_key_gives_another_nothing(log):
+    chat = log.conversation("group", policy=APART)
+    chat.prepare("Hi", member="ann", key="1")
+    with pytest.raises(turnlog.Conflict):
+        chat.prepare("Hi", member="bob", key="1")
+
+
+@pytest.mark.parametrize("strategy", ["auto", "truncate", "sliding"])
+def test_an_old_question_is_answered_again_after_what_came_before_it(opened, provider, strategy):
+    policy = turnlog.Policy(max_tokens=600, strategy=strategy, recall=False)
+    chat = opened(model=provider.model(), policy=policy).conversation("group")
+    chat.ask("My name is Ann", member="ann")
+    reply = chat.ask("What is my name?", member="ann")
+    note = chat.add("system", "The meeting has moved")
+    for n in range(12):
+        chat.ask(f"{n} " + "word " * 60, member="bob")
+    chat.regenerate(reply.seq)
+    assert provider.requests[-1]["messages"] == provider.requests[1]["messages"]
+    assert note in chat.history()
+
+
+def test_the_last_round_ends_the_conversation_only_when_nothing_is_owed(log):
+    chat = log.conversation("group", policy=turnlog.Policy(auto_end=True, max_rounds=2))
+    for name in ("ann", "bob"):
+        chat.prepare("Hi", member=name)
+    chat.add("assistant", "For Ann", member="ann")
+    chat.extend([call(), assistant("One moment")])
+    chat.extend([result("Found"), {"type": "reasoning", "id": "r", "summary": []}])
+    assert not chat.ended
+    chat.add("assistant", "For Bob")
+    assert chat.ended

@@ -8,7 +8,7 @@ import pytest
 import turnlog
 from tests import strict
 from tests.conformance.entries import TOOLS, anthropic_message, tool_results, tool_uses
-from tests.talk import assistant, call, small_talk, user
+from tests.talk import assistant, call, result, small_talk, user
 from turnlog.adapters.agents_session import TurnlogSession
 
 THINKING = {"type": "thinking", "thinking": "Cairo first.", "signature": "signed"}
@@ -92,3 +92,64 @@ def test_a_session_pops_one_item_at_a_time_of_a_message_that_makes_several(log):
     while items:
         assert anyio.run(session.pop_item) == items.pop()
         assert anyio.run(session.get_items) == items
+
+
+def test_a_late_result_reaches_the_very_next_request(chat):
+    chat.extend([user("Run the job"), call(id="job")])
+    chat.prepare("Done yet?")
+    chat.add("assistant", "Not yet")
+    chat.extend([result("The job is done", "job")])
+    assert b"The job is done" in chat.prepare("And now?").body
+
+
+def test_a_result_may_name_its_call_as_the_request_did(chat):
+    chat.extend([user("Weather?"), call(id="functions.weather:0")])
+    shown = chat.context().messages[1]["tool_calls"][0]["id"]
+    chat.add("tool", "Sunny", tool_call_id=shown, member="ann")
+    assert chat.prepare().messages[-1]["content"] == "Sunny"
+
+
+def test_what_a_provider_ran_itself_is_kept_and_awaits_no_result(chat):
+    hosted = [
+        {"type": "web_search_call", "id": "w", "action": {"query": "weather"}},
+        {"type": "mcp_list_tools", "id": "l", "tools": []},
+        {"type": "image_generation_call", "id": "i", "result": "PICTURE"},
+    ]
+    said = {"type": "message", "role": "assistant", "content": "Sunny"}
+    _, reply = chat.extend([user("Weather?"), *hosted, said])
+    assert "PICTURE" in str(reply.content)
+    assert chat.context().messages[1:] == [assistant("Sunny")]
+
+
+def test_built_in_and_custom_tools_keep_their_input_and_output(chat):
+    custom = {"id": "c", "type": "custom", "custom": {"name": "run", "input": "RAW"}}
+    chat.add("user", "Go")
+    chat.add_reply({"choices": [{"message": {"tool_calls": [custom]}, "finish_reason": "stop"}]})
+    chat.extend(
+        [
+            result("Ran", "c"),
+            {"type": "apply_patch_call", "call_id": "p", "operation": {"diff": "DIFF"}},
+            {"type": "shell_call_output", "call_id": "p", "output": [{"stdout": "FILES"}]},
+        ]
+    )
+    body = chat.prepare().body
+    assert all(word in body for word in (b"RAW", b"Ran", b"DIFF", b"FILES"))
+
+
+def test_langchains_usage_artifacts_and_json_results_are_taken(chat):
+    from langchain_core.messages import AIMessage, ToolMessage
+
+    usage = {"input_tokens": 5, "output_tokens": 2, "total_tokens": 7}
+    chat.prepare("Go")
+    made = [{"id": "a", "name": "find", "args": {}}]
+    assert chat.add_reply(AIMessage("", tool_calls=made, usage_metadata=usage)).usage.input == 5
+    chat.extend([ToolMessage([{"title": "x"}], tool_call_id="a", artifact=b"\x89PNG\xff")])
+    assert chat.prepare().messages[-1]["content"] == '[{"title":"x"}]'
+
+
+def test_a_text_that_citations_split_is_whole_again(chat):
+    blocks = [
+        {"type": "text", "text": "It is "},
+        {"type": "text", "text": "green", "citations": []},
+    ]
+    assert chat.extend([{"role": "assistant", "content": blocks}])[0].content == "It is green"

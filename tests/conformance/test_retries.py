@@ -52,10 +52,34 @@ def test_a_retry_writes_nothing_and_returns_the_same(opened, provider, write, te
         write(chat(), "Something else")
 
 
-def test_a_retry_with_other_tools_is_a_conflict(chat):
+@pytest.mark.parametrize(
+    "other", [{"tools": TOOLS}, {"params": {"temperature": 1}}, {"model": "anthropic:claude"}]
+)
+def test_a_retry_with_other_options_is_a_conflict(chat, other):
     chat.prepare("Hello", key="k")
     with pytest.raises(turnlog.Conflict, match="other options"):
-        chat.prepare("Hello", key="k", tools=TOOLS)
+        chat.prepare("Hello", key="k", **other)
+
+
+def test_a_key_stands_for_the_whole_batch(chat):
+    chat.add("user", "Old")
+    batch = turnlog.Batch().clear().add("user", "A").add("assistant", "B", key="k").add("user", "C")
+    first, seq = chat.write(batch), chat.seq
+    assert (chat.write(batch), chat.seq) == (first, seq)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda chat: chat.add("assistant", "Bye", key="k"),
+        lambda chat: chat.extend([assistant("Bye")], key="k"),
+        lambda chat: chat.write(turnlog.Batch().add("assistant", "Bye", key="k")),
+    ],
+)
+def test_the_write_that_ended_a_conversation_can_be_retried(log, write):
+    chat = log.conversation("c", policy=turnlog.Policy(auto_end=True, max_rounds=1))
+    chat.add("user", "Hi")
+    assert write(chat) == write(chat) and chat.ended
 
 
 def test_two_messages_of_a_batch_cannot_share_a_key(chat):

@@ -39,6 +39,8 @@ OPTIONS = st.sampled_from(
 OTHER_STEPS = {
     "a tool step": lambda chat, text: chat.extend([call(text=text[:9]), result(text)]),
     "a stray result": lambda chat, text: chat.extend([result(text, "none")]),
+    "an open call": lambda chat, text: chat.extend([call(id="late")]),
+    "a late result": lambda chat, text: chat.extend([result(text, "late")]),
     "a note": lambda chat, text: chat.add("system", text),
     "another question": lambda chat, text: chat.add("user", text),
     "a member": lambda chat, text: chat.add("user", text, member="ann"),

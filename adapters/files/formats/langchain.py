@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from turnlog.adapters.wire.anthropic_messages import messages as anthropic
-from turnlog.adapters.wire.values import as_text, read_label
+from turnlog.adapters.wire.values import as_result, as_text, read_label
 from turnlog.engine.model.messages import NewMessage, read_message
-from turnlog.engine.model.parts import FilePart, ImagePart, Reasoning
+from turnlog.engine.model.parts import FilePart, ImagePart, Reasoning, TextPart, Usage
 
 NAME = "langchain"
 FIELDS = (
@@ -32,6 +32,10 @@ def read(message: Mapping[str, Any]) -> list[NewMessage]:
     data = message.get("data") or message.get("kwargs") or message
     additional, content = data.get("additional_kwargs") or {}, data["content"]
     calls = [*(data.get("tool_calls") or ()), *(data.get("invalid_tool_calls") or ())]
+    if isinstance(content, list) and _ROLES[_kind(message)] == "tool":
+        content = as_result(
+            [TextPart(text=b).model_dump() if type(b) is str else b for b in content]
+        )
     if isinstance(content, list):
         repeated = ("tool_use", "tool_call", "function_call") if calls else ()
         content = [_part(b) for b in content if isinstance(b, str) or b.get("type") not in repeated]
@@ -51,6 +55,10 @@ def read(message: Mapping[str, Any]) -> list[NewMessage]:
     if data.get("status") == "error" and new.role == "tool" and isinstance(new.content, tuple):
         result, *rest = new.content
         new.content = (result.model_copy(update={"outcome": "error"}), *rest)
+    if usage := data.get("usage_metadata"):
+        cached = (usage.get("input_token_details") or {}).get("cache_read") or 0
+        sent, written = usage["input_tokens"], usage["output_tokens"]
+        new.extra["usage"] = Usage(input=sent, output=written, cached=cached)
     return [new]
 
 
@@ -71,6 +79,8 @@ def _part(block: Any) -> Any:
     if anthropic.is_theirs(block):
         return anthropic.part(block)
     kind = block.get("type") if isinstance(block, dict) else None
+    if kind == "text-plain" and "text" in block:
+        return TextPart(text=block["text"])
     if kind == "reasoning" and "reasoning" in block:
         return Reasoning(text=block["reasoning"])
     if kind in ("image", "file", "audio") and "file" not in block:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from turnlog.adapters.wire.responses import items
-from turnlog.adapters.wire.values import as_text, read_label
+from turnlog.adapters.wire.values import as_result, as_text, read_label
 from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.messages import NewMessage, read_message
 
@@ -31,8 +31,7 @@ def read(message: Mapping[str, Any]) -> list[NewMessage]:
     if role in ("tool", "function"):
         call_id = message.get("tool_call_id") or (message.get("tool_call_ids") or [""])[0]
         given["tool_call_id"] = str(call_id)
-        if not _is_content(content):  # a tool's JSON, left unserialised
-            given["content"] = as_text(content)
+        given["content"] = as_result(content)
     elif isinstance(content, list):
         given["content"] = [_labelled(part) for part in content]
     elif type(content) in (int, float):
@@ -44,9 +43,3 @@ def read(message: Mapping[str, Any]) -> list[NewMessage]:
 
 def _labelled(part: Any) -> Any:
     return {**part, "type": read_label(part["type"])} if isinstance(part, dict) else part
-
-
-def _is_content(content: Any) -> bool:
-    if isinstance(content, list):
-        return bool(content) and all(isinstance(part, dict) and "type" in part for part in content)
-    return content is None or isinstance(content, str)

@@ -1,6 +1,6 @@
 """Reading messages. Claude.ai and Claude Code write their content in the same blocks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import Any
 
@@ -31,7 +31,8 @@ def is_theirs(block: Any) -> bool:
     if not isinstance(block, dict):
         return False
     kind = read_label(block.get("type"))
-    return kind.endswith(_ONLY_THEIRS) or (kind in ("image", "document") and "source" in block)
+    has_source = kind in ("image", "document", "search_result") and "source" in block
+    return kind.endswith(_ONLY_THEIRS) or has_source or (kind == "text" and "citations" in block)
 
 
 def read(message: Mapping[str, Any]) -> list[NewMessage]:
@@ -44,8 +45,23 @@ def read(message: Mapping[str, Any]) -> list[NewMessage]:
         if are_results:
             messages += [read_message({"role": "tool", "content": _result(b)}) for b in blocks]
         else:
-            messages.append(read_message({"role": role, "content": [part(b) for b in blocks]}))
+            group = list(blocks)
+            parts = [part(block) for block in group]
+            is_split = any(isinstance(block, dict) and "citations" in block for block in group)
+            parts = whole_texts(parts) if is_split else parts
+            messages.append(read_message({"role": role, "content": parts}))
     return messages
+
+
+def whole_texts(parts: Iterable[Part]) -> list[Part]:
+    """Citations split a text into blocks, often in the middle of a sentence."""
+    joined: list[Part] = []
+    for found in parts:
+        if isinstance(found, TextPart) and joined and isinstance(last := joined[-1], TextPart):
+            joined[-1] = TextPart(text=last.text + found.text)
+        elif not isinstance(found, TextPart) or found.text:
+            joined.append(found)
+    return joined
 
 
 def part(block: Any) -> Part:
@@ -61,6 +77,9 @@ def part(block: Any) -> Part:
         case "tool_use":
             arguments = as_text(block.get("input") or {})
             return ToolCall(id=block.get("id") or "", name=block["name"], arguments=arguments)
+        case "search_result":
+            found = [inner["text"] for inner in block["content"]]
+            return TextPart(text="\n".join([f"{block['title']} ({block['source']})", *found]))
         case "image" | "document" if isinstance(block.get("source"), dict):
             return _media(kind, block)
     return kept(kind, block, NAME if kind.endswith(_ONLY_THEIRS) else "unknown")

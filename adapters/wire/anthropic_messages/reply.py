@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from turnlog.adapters.wire.anthropic_messages.messages import whole_texts
 from turnlog.adapters.wire.streamed import Streamed
 from turnlog.engine.model.failures import ProviderError
 from turnlog.engine.model.limits import MAX_PARTS, clean_text
@@ -78,15 +79,10 @@ class AnthropicReader:
     def completion(self, ended: bool) -> Completion:
         if not (self._reason or (ended and self._blocks)):
             raise ProviderError("the stream from anthropic ended early", retryable=True)
-        parts: list[Part] = []
-        for index, block in self._blocks.items():
-            part = _part(block, {name: str(self._grown[index][name]) for name in _GROWING})
-            if not isinstance(part, TextPart):
-                parts.append(part)
-            elif parts and isinstance(parts[-1], TextPart):  # citations split a text in blocks
-                parts[-1] = TextPart(text=parts[-1].text + part.text)
-            elif part.text:
-                parts.append(part)
+        parts = whole_texts(
+            _part(block, {name: str(self._grown[index][name]) for name in _GROWING})
+            for index, block in self._blocks.items()
+        )
         count = self._usage.get
         cached = count("cache_read_input_tokens", 0)
         sent = count("input_tokens", 0) + cached + count("cache_creation_input_tokens", 0)

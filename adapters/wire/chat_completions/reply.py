@@ -66,7 +66,7 @@ class ChatReader:
             self._take_detail(detail)
             if not (delta.get("reasoning") or delta.get("reasoning_content")):
                 thought += detail.get("text") or detail.get("summary") or ""
-        text = delta.get("content") or ""
+        text = delta.get("content") or (delta.get("audio") or {}).get("transcript") or ""
         if isinstance(text, list):
             thought += "".join(_words(part.get("thinking")) for part in text)
             text = _words(text)
@@ -95,9 +95,9 @@ class ChatReader:
             )
 
     def _take_call(self, delta: dict[str, Any]) -> None:
-        function = delta.get("function") or {}
+        function = delta.get("function") or delta.get("custom") or {}
         index, id, name = delta.get("index"), str(delta.get("id") or ""), function.get("name") or ""
-        arguments = function.get("arguments")
+        arguments = function.get("arguments", function.get("input"))
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else to_json(arguments)
         call = next((c for c in reversed(self._calls) if index is None or c.index == index), None)

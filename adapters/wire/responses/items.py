@@ -3,31 +3,40 @@
 from collections.abc import Mapping
 from typing import Any
 
-from turnlog.adapters.wire.values import kept
+from turnlog.adapters.wire.values import as_result, kept
 from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.parts import Reasoning
+
+_ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
+_ENDINGS = ("reasoning", "_call", "_call_output", "_list_tools", "compaction")
+
+
+def is_item_type(kind: Any) -> bool:
+    return isinstance(kind, str) and (kind.endswith(_ENDINGS) or kind.startswith("mcp_"))
 
 
 def is_item(given: Mapping[str, Any]) -> bool:
     """Whether it is an item other than a message, which reads as any OpenAI-style one does."""
-    kind = given.get("type")
-    has_kind = isinstance(kind, str) and kind.endswith(("reasoning", "_call", "_call_output"))
-    return has_kind and "role" not in given
+    return is_item_type(given.get("type")) and "role" not in given
 
 
 def as_message(item: Mapping[str, Any]) -> dict[str, Any]:
     """In the shape that `read_message` takes."""
     kind, call_id = item["type"], item.get("call_id") or item.get("id")
-    if kind.endswith("_call"):
-        arguments = item.get("arguments") or item.get("input") or item.get("action")
+    if not is_item_type(kind):
+        raise InvalidInput(f"an item of the type {kind!r:.40} is not a message")
+    if kind.endswith("_call_output"):
+        return {"role": "tool", "tool_call_id": call_id, "content": _result(item.get("output"))}
+    if kind == "function_call" or (kind.endswith("_call") and item.get("call_id")):
+        arguments = next((item[name] for name in _ARGUMENTS if item.get(name)), None)
         call = {"id": call_id, "name": item.get("name") or kind, "arguments": arguments}
         return {"role": "assistant", "tool_calls": [call]}
-    if kind.endswith("_call_output"):
-        output = item["output"]
-        is_part = isinstance(output, Mapping) and "type" in output
-        return {"role": "tool", "tool_call_id": call_id, "content": [output] if is_part else output}
-    if kind != "reasoning":
-        raise InvalidInput(f"an item of the type {kind!r:.40} is not a message")
+    if kind != "reasoning":  # such as a search that the provider ran itself, which awaits no result
+        return {"role": "assistant", "content": [kept(kind, item)]}
     thoughts = item.get("summary") or ()
     reasoning = Reasoning(text="\n\n".join(part["text"] for part in thoughts))
     return {"role": "assistant", "content": [reasoning, kept("reasoning", item)]}
+
+
+def _result(output: Any) -> Any:
+    return as_result([output] if isinstance(output, Mapping) and "type" in output else output)

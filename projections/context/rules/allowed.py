@@ -32,10 +32,9 @@ def allowed_history(
     # A question that is answered again may have other members' messages after it.
     resumed = state.turn if state.turn and state.turn_question == asked else asked
     earlier = entries[: bisect_left(entries, asked, key=SEQ)]
-    first_later = bisect_right(entries, resumed, len(earlier), key=SEQ)
-    later = entries[first_later:]
+    later = entries[bisect_right(entries, resumed, len(earlier), key=SEQ) :]
     left_out: list[tuple[int, int, Fate]] = [(seq, seq, "unpaired") for seq in window.unpaired]
-    if first_later and entries[first_later - 1].seq > asked:
+    if resumed > asked + 2:  # more than its verdict lies between a question and its turn
         left_out.append((asked + 1, resumed, "not_needed"))
     if not policy.include_history:
         left_out.append((max(state.cleared, 1), asked - 1, "history_off"))

@@ -9,8 +9,9 @@ from turnlog.projections.context.entry import TOKENS, Entry
 
 
 class Exchanges(NamedTuple):
-    """`asked` is the question's seq, after which any step may start. The newest `preserved`
-    messages stay for as long as possible. `is_whole` says that the window has all the history."""
+    """History may be cut before a user message, or before any entry after the question, whose seq
+    is `asked`. The newest `preserved` messages stay for as long as possible. `is_whole` says that
+    the window has all the history."""
 
     asked: int
     preserved: int

@@ -55,7 +55,8 @@ def fixed_part(
     room: int,
     count: Counter,
 ) -> Fixed:
-    """A prompt that the policy does not preserve goes at the first compaction, or for `room`."""
+    """Without `preserve_system_prompt`, the prompt is left out after the first compaction, or
+    when it does not fit the `room`."""
     policy, state = conversation.policy, conversation.state
     pinned = [conversation.event(seq, e.MessageAdded) for seq in state.pins]
     pins = [pin for pin in pinned if sendable(pin) and may_see(policy, member, pin)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.draft import Draft
@@ -38,6 +39,8 @@ def window_of(conversation: ConversationAt, budget: int, count: Counter) -> Wind
     """It is cached on the conversation, and carried forward from the last if it can be."""
     state, policy = conversation.state, conversation.policy
     key, reach = _key(conversation), _reach(policy, budget)
+    if state.turn_question < state.question < state.turn and state.floor < state.turn:
+        return _as_it_was_asked(conversation, reach, count)
     earlier: Window | None = conversation.window
     if earlier is None and isinstance(conversation, Draft) and _key(conversation.base) == key:
         earlier = window_of(conversation.base, budget, count)  # cached there, as a draft may go
@@ -76,13 +79,37 @@ def _reaches(window: Window, conversation: ConversationAt, reach: tuple[int, int
     return enough or window.start <= conversation.state.floor
 
 
+def _as_it_was_asked(
+    conversation: ConversationAt, reach: tuple[int, int], count: Counter
+) -> Window:
+    """For a question that is answered again after other members have talked on. What they said
+    must not push out the history before it."""
+    state = conversation.state
+    floor = state.floor if state.floor <= state.turn_question else state.cleared
+    steps = visible_messages(conversation, state.turn, backwards=True)
+    before = visible_messages(conversation, floor - 1, state.turn_question, backwards=True, page=32)
+    return _filled(conversation, chain(steps, before), floor, reach, count)
+
+
 def _read(conversation: ConversationAt, reach: tuple[int, int], count: Counter) -> Window:
+    floor = conversation.state.floor
+    newest_first = visible_messages(conversation, floor - 1, backwards=True, page=32)
+    return _filled(conversation, newest_first, floor, reach, count)
+
+
+def _filled(
+    conversation: ConversationAt,
+    newest_first: Iterable[e.MessageAdded],
+    floor: int,
+    reach: tuple[int, int],
+    count: Counter,
+) -> Window:
     """Backwards, so that each result waits for the entry that claims it."""
-    policy, floor = conversation.policy, conversation.state.floor
+    policy = conversation.policy
     window = Window(_key(conversation), conversation.state.seq, floor, [], [])
     entries = window.entries
     waiting: list[e.MessageAdded] = []
-    for message in visible_messages(conversation, floor - 1, backwards=True, page=32):
+    for message in newest_first:
         if not sendable(message):
             continue
         if message.role == "tool":
