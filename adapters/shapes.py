@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from turnlog.engine.model.events import Event, MessageAdded, RequestRecorded
     from turnlog.engine.request.context import Context
-    from turnlog.projections.audit import Accounted, Audit, Diff, Section
+    from turnlog.projections.audit import Accounted, Audit, Diff
+    from turnlog.projections.sections import Section
 
 _ALWAYS = {"seq", "role", "status", "at", "content", "key"}
 
@@ -64,6 +65,7 @@ def audit_shape(audit: Audit, account: list[Accounted]) -> dict[str, Any]:
     return {
         **request_shape(audit.event),
         "verified": audit.verified,
+        "tokens_read": audit.tokens_read,
         "summary": summary and {"seq": summary.seq, "covers": summary.covers, "text": summary.text},
         "ranges": [dict(zip(("first", "last", "fate"), r, strict=True)) for r in audit.ranges],
         "account": [accounted_shape(accounted) for accounted in account],

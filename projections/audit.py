@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal
+from typing import Literal
 
 import orjson
 
@@ -17,19 +17,27 @@ from turnlog.engine.log.snapshots import SNAPSHOT_EVERY, restore_snapshot
 from turnlog.engine.log.visible import Withdrawn
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import DamagedEvent, NotFound
-from turnlog.engine.model.tokens import MESSAGE_TOKENS, estimate
-from turnlog.engine.request.account import Account, whole_account
+from turnlog.engine.model.tokens import estimate
+from turnlog.engine.request.account import whole_account
+from turnlog.engine.request.ports import ReadRequest, RequestReader
 from turnlog.engine.request.recipe import rebuild
 from turnlog.projections.context.entry import sendable
+from turnlog.projections.sections import Section, section_of
 
-Fate = e.Fate | Literal["withdrawn", "rejected", "erased", "empty"]
+Fate = e.Fate | Literal["withdrawn", "rejected", "erased", "empty", "unread"]
+Range = tuple[int, int, Fate]
+_EVENTS_IN_A_REPLY = 4_096
 _REQUESTS_BACK = 500
 """How far a diff looks for a request of the same purpose."""
-SENT: frozenset[Fate] = frozenset({"verbatim", "pinned", "clipped", "quoted", "recalled"})
+SENT: frozenset[Fate] = frozenset(
+    {"verbatim", "pinned", "clipped", "without_attachments", "quoted", "recalled"}
+)
 MEANINGS: dict[Fate, str] = {
     "verbatim": "sent word for word",
     "pinned": "sent because it is pinned",
     "clipped": "sent with its middle cut, to fit",
+    "without_attachments": "sent without its attachments, which the provider refused",
+    "unread": "sent, but the provider counted too few tokens to have read it",
     "quoted": "sent because the question quotes it",
     "recalled": "brought back because it bears on the question",
     "summarized": "stands under the summary",
@@ -40,6 +48,7 @@ MEANINGS: dict[Fate, str] = {
     "tools_off": "left out: the policy sends no earlier tool calls",
     "other_member": "left out: it belongs to another member",
     "unpaired": "left out: a result with no open call before it",
+    "withheld": "left out: the provider refused it",
     "not_resent": "left out: the client did not send it",
     "not_needed": "left out: this request had no use for it",
     "withdrawn": "left out: retracted, edited or regenerated",
@@ -56,16 +65,6 @@ class Accounted:
     message: e.MessageAdded
     fate: Fate
     reason: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Section:
-    """One element of a request's body, as the provider reads it, with its estimated tokens."""
-
-    role: str
-    text: str
-    tokens: int
-    value: Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +91,10 @@ class Audit:
     to the caller's own client, and we did not see it leave.
     """
 
-    def __init__(self, conversation: ConversationAt, event: e.RequestRecorded) -> None:
-        self._conversation, self.event = conversation, event
+    def __init__(
+        self, conversation: ConversationAt, event: e.RequestRecorded, read: RequestReader
+    ) -> None:
+        self._conversation, self.event, self._read_request = conversation, event, read
         self.body, self.verified, self.erased = rebuild(conversation, event)
         self.n, self.purpose, self.sha256 = event.n, event.purpose, event.sha256
         self.prepared, self.model, self.tokens = event.prepared, event.model, event.tokens
@@ -103,9 +104,26 @@ class Audit:
         return self.event.time
 
     @cached_property
-    def ranges(self) -> Account:
+    def ranges(self) -> Sequence[Range]:
         """(first seq, last seq, fate), each overriding those before it."""
-        return whole_account(self._conversation, self.event)
+        ranges = whole_account(self._conversation, self.event)
+        through = self._unread.unread_through if self._unread else 0
+        return [
+            part
+            for first, last, fate in ranges
+            for part in _apart_from_unread((first, last, fate), through)
+        ]
+
+    @property
+    def tokens_read(self) -> int | None:
+        """The provider's count, if that shows that it silently dropped part of the request."""
+        return self._unread.read if self._unread else None
+
+    @cached_property
+    def _unread(self) -> e.LimitLearned | None:
+        seq = self.event.seq
+        learned = self._conversation.oldest(e.LimitLearned, seq, seq + _EVENTS_IN_A_REPLY)
+        return next((found for found in learned if found.request == seq and found.read), None)
 
     @property
     def summary(self) -> e.HistorySummarized | None:
@@ -157,16 +175,10 @@ class Audit:
 
     def sections(self) -> list[Section]:
         """In the order that a provider's cache reads them: tools, system prompt, messages."""
-        body = self._parsed()
-        if not body:
+        if self._request is None:
             text = self.body.decode()
             return [Section("request", text, estimate(text), text)] if text else []
-        found = [_section(name, body[name]) for name in ("tools", "system") if body.get(name)]
-        for message in body.get("messages", ()):
-            found.append(
-                _section(message.get("role", "") if isinstance(message, dict) else "", message)
-            )
-        return found
+        return [section_of(element) for element in self._request.elements]
 
     def diff(self) -> Diff:
         numbers = range(self.n - 1, max(self.n - _REQUESTS_BACK, 0), -1)
@@ -175,12 +187,11 @@ class Audit:
         now = self.sections()
         if event is None:
             return Diff(0, 0, 0, False, [], now, [])
-        before = Audit(self._conversation, event)
+        before = Audit(self._conversation, event, self._read_request)
         then = before.sections()
         pairs = enumerate(zip(then, now, strict=False))
         shared = next((n for n, (a, b) in pairs if a.value != b.value), min(len(then), len(now)))
-        old, new = before._parsed(), self._parsed()
-        settings = (old.keys() | new.keys()) - {"messages", "tools", "system"}
+        old, new = (side.settings if side else {} for side in (before._request, self._request))
         # What only moved, as in a sliding window, is neither removed nor added.
         kept_old, kept_new = (
             {orjson.dumps(s.value) for s in side[shared:]} for side in (then, now)
@@ -192,48 +203,25 @@ class Audit:
             prefix_broken=shared < len(then),
             removed=[s for s in then[shared:] if orjson.dumps(s.value) not in kept_new],
             added=[s for s in now[shared:] if orjson.dumps(s.value) not in kept_old],
-            changed_settings=sorted(name for name in settings if old.get(name) != new.get(name)),
+            changed_settings=sorted(
+                name for name in {*old, *new} if old.get(name) != new.get(name)
+            ),
         )
 
-    def _parsed(self) -> dict[str, Any]:
+    @cached_property
+    def _request(self) -> ReadRequest | None:
         try:
-            body: dict[str, Any] = orjson.loads(self.body)
+            return self._read_request(orjson.loads(self.body))
         except orjson.JSONDecodeError:  # a purge can leave a hole in the JSON
-            return {}
-        return body
+            return None
 
 
-def _section(role: str, value: Any) -> Section:
-    value = _without_cache_marks(value)
-    text = orjson.dumps(value).decode() if role == "tools" else "\n".join(_words(value))
-    return Section(role, text, estimate(text) + MESSAGE_TOKENS, value)
-
-
-def _without_cache_marks(value: Any) -> Any:
-    """A mark moves on each turn, and is no part of what is cached."""
-    if isinstance(value, list):
-        return [_without_cache_marks(item) for item in value]
-    if isinstance(value, dict):
-        return {k: _without_cache_marks(v) for k, v in value.items() if k != "cache_control"}
-    return value
-
-
-def _words(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _words(item)
-    elif isinstance(value, dict):
-        call = value.get("function") or (value if value.get("type") == "tool_use" else None)
-        inner = [value[k] for k in ("thinking", "text", "content", "tool_calls") if value.get(k)]
-        if isinstance(call, dict):
-            arguments = call.get("arguments") or orjson.dumps(call.get("input", {})).decode()
-            yield f"{call.get('name')}({arguments})"
-        elif inner or "type" not in value:
-            yield from _words(inner)
-        else:
-            yield f"({value['type']})"
+def _apart_from_unread(span: Range, through: int) -> list[Range]:
+    first, last, fate = span
+    if fate not in SENT or first > through:
+        return [span]
+    parts: list[Range] = [(first, min(last, through), "unread"), (through + 1, last, fate)]
+    return [part for part in parts if part[0] <= part[1]]
 
 
 def requests(conversation: ConversationAt, after: int = 0) -> Iterator[e.RequestRecorded]:
@@ -242,7 +230,7 @@ def requests(conversation: ConversationAt, after: int = 0) -> Iterator[e.Request
     return (request for request in found if request.n > after)
 
 
-def audit(conversation: ConversationAt, n: int | None) -> Audit:
+def audit(conversation: ConversationAt, n: int | None, read: RequestReader) -> Audit:
     """Request `n`, or the last."""
     total, label = conversation.state.requests, conversation.label
     if not total:
@@ -255,7 +243,7 @@ def audit(conversation: ConversationAt, n: int | None) -> Audit:
     n = total if n is None else n
     if not 1 <= n <= total:
         raise NotFound(f"conversation {label} has requests 1 to {total}, and no request {n}")
-    return Audit(conversation, _request(conversation, n))
+    return Audit(conversation, _request(conversation, n), read)
 
 
 def _request(conversation: ConversationAt, n: int) -> e.RequestRecorded:
@@ -269,13 +257,13 @@ def _request(conversation: ConversationAt, n: int) -> e.RequestRecorded:
     raise DamagedEvent(conversation.label, conversation.state.seq, f"request {n} is missing")
 
 
-def audit_reply(conversation: ConversationAt, seq: int) -> Audit:
+def audit_reply(conversation: ConversationAt, seq: int, read: RequestReader) -> Audit:
     """The request behind a reply. One that is still streaming goes by its request's own seq."""
     for event in conversation.events(seq - 1, seq) if seq > 0 else ():
         if isinstance(event, e.MessageAdded) and event.request:
             event = conversation.event(event.request, e.RequestRecorded)
         if isinstance(event, e.RequestRecorded):
-            return Audit(conversation, event)
+            return Audit(conversation, event, read)
     raise NotFound(f"message {seq} of conversation {conversation.label} has no recorded request")
 
 

@@ -116,7 +116,7 @@ class _Run:
         self._ref = ConversationRef.open(runtime.journal, "replay", None)
         self._ref.pending = PendingSettings(policy)
         kind = BlockingEffects if use_model else OfflineEffects
-        self._effects = kind(runtime, self._ref, runtime.steps.model)
+        self._effects = kind(runtime, self._ref, runtime.steps)
         self._waiting: list[e.Event] = []
         self._seqs: dict[int, int] = {}
         self._last_role = "assistant"

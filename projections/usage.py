@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import InvalidInput
@@ -11,12 +11,22 @@ from turnlog.engine.model.parts import Usage
 from turnlog.projections.views import Change, Table, View, Views
 
 GROUPS = ("day", "model", "user")
-_SUMS = ("calls", "input", "cached", "output", "interrupts", "failures", "timed", "latency_ms")
+_SUMS = (
+    "calls",
+    "input",
+    "cached",
+    "output",
+    "interrupts",
+    "failures",
+    "timed",
+    "latency_ms",
+    "cache_reported",
+)
 
 
 class UsageView(View):
     name = "usage"
-    version = 2
+    version = 3
     built_in = True
     starts_over_after_purge = False
     tables: ClassVar = {
@@ -50,7 +60,8 @@ class UsageView(View):
             {"day": event.time.date().isoformat(), "model": event.model or ""},
             calls=1,
             input=usage.input,
-            cached=usage.cached,
+            cached=usage.cached or 0,
+            cache_reported=0 if usage.cached is None else usage.input,
             output=usage.output,
             interrupts=int(status == "interrupted"),
             failures=int(status in ("failed", "timeout")),
@@ -61,7 +72,10 @@ class UsageView(View):
 
 @dataclass(frozen=True, slots=True)
 class UsageRow:
-    """Whichever of `day` (UTC), `model` and `user` it is not grouped by is None."""
+    """Whichever of `day` (UTC), `model` and `user` it is not grouped by is None.
+
+    `cached_share` is of the input for which the provider gave a figure, or None if it gave none.
+    """
 
     calls: int
     input: int
@@ -69,7 +83,7 @@ class UsageRow:
     output: int
     interrupts: int
     failures: int
-    cached_share: float
+    cached_share: float | None
     mean_latency_ms: int | None
     day: str | None = None
     model: str | None = None
@@ -90,12 +104,17 @@ def usage(views: Views, by: Sequence[str], user: str | None) -> list[UsageRow]:
     parameters = [] if user is None else [clean_text(user, "the user")]
     rows = views.read(UsageView(), lambda db: db.execute(sql, parameters))
     return [
-        UsageRow(
-            *(calls, sent, cached, output, interrupts, failures),
-            cached_share=round(cached / sent, 3) if sent else 0.0,
-            mean_latency_ms=round(latency / timed) if timed else None,
-            **dict(zip(by, keys, strict=True)),
-        )
-        for calls, sent, cached, output, interrupts, failures, timed, latency, *keys in rows
-        if calls
+        _row(dict(zip(_SUMS, row, strict=False)), dict(zip(by, row[len(_SUMS) :], strict=True)))
+        for row in rows
+        if row[0]
     ]
+
+
+def _row(sums: dict[str, int], keys: dict[str, str]) -> UsageRow:
+    timed, latency, reported = (sums.pop(n) for n in ("timed", "latency_ms", "cache_reported"))
+    shown: dict[str, Any] = {**sums, **keys}
+    return UsageRow(
+        cached_share=round(sums["cached"] / reported, 3) if reported else None,
+        mean_latency_ms=round(latency / timed) if timed else None,
+        **shown,
+    )

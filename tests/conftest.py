@@ -20,7 +20,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _SETTINGS = ("TURNLOG_DB", "TURNLOG_MODEL", "TURNLOG_CONFIG", "TURNLOG_TOKEN", "OLLAMA_HOST")
-_PROVIDERS = ("OPENAI", "ANTHROPIC", "DEEPSEEK", "OLLAMA", "OPENROUTER", "GEMINI")
+_PROVIDERS = ("OPENAI", "ANTHROPIC", "DEEPSEEK", "OLLAMA", "OPENROUTER", "GEMINI", "AZURE_OPENAI")
 
 
 def needs(variable, what):
@@ -39,7 +39,7 @@ def _own_environment(monkeypatch, tmp_path):
     """No test reads the developer's settings or keys, or writes into the checkout."""
     for name in (
         *_SETTINGS,
-        *(f"{p}_{end}" for p in _PROVIDERS for end in ("API_KEY", "BASE_URL")),
+        *(f"{p}_{end}" for p in _PROVIDERS for end in ("API_KEY", "BASE_URL", "ENDPOINT")),
     ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent))

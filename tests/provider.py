@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import turnlog
-from tests import strict
+from tests import streams, strict
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Says:
     reasoning: str = ""
     finish: str | None = "stop"
     usage: tuple | None = None
+    thinks_between_calls: bool = False
 
 
 @dataclass
@@ -55,12 +56,14 @@ def refuses(status, message, **headers):
 
 
 def is_summary(body):
-    return "running summary" in json.dumps(body.get("system") or body["messages"][0])
+    prompt = body.get("system") or body.get("instructions") or body.get("messages", [""])[0]
+    return "running summary" in json.dumps(prompt)
 
 
 class Provider(ThreadingHTTPServer):
     """`script` is for replies and `summaries` for the summariser. When one is empty, `answer`
-    gives the reply. An item of either may be a function of the request."""
+    gives the reply. An item of either may be a function of the request. What `rule` returns for a
+    request, if anything, comes before them all."""
 
     daemon_threads = True
     request_queue_size = 512
@@ -70,7 +73,9 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.received, self.headers, self.refused = [], [], []
         self.script, self.summaries = deque(), deque()
+        self.paths = []
         self.strict = True
+        self.rule = lambda body: None
         self.signatures = {}
         self.hanging, self.hung_up = threading.Event(), threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -116,23 +121,40 @@ class _Handler(BaseHTTPRequestHandler):
         provider, data = self.server, self.rfile.read(int(self.headers["content-length"]))
         provider.received.append(data)
         provider.headers.append(self.headers)
-        body, anthropic = json.loads(data), self.path.endswith("/messages")
-        if provider.strict and "messages" in body:
+        provider.paths.append(self.path)
+        body, route = json.loads(data), self.path.partition("?")[0].rpartition("/")[2]
+        if provider.strict and "model" in body and route in strict.RULES:
             try:
-                strict.anthropic(body, provider.signatures) if anthropic else strict.openai(body)
+                strict.RULES[route](body, provider.signatures)
             except AssertionError as refusal:
                 provider.refused.append(str(refusal))
                 return self._raw(refuses(400, str(refusal)))
-        if "messages" in body and is_summary(body):
+        if reply := provider.rule(body):
+            pass
+        elif is_summary(body):
             default = says(f"Summary {len(provider.received)}.")
             reply = provider.summaries.popleft() if provider.summaries else default
         else:
             reply = provider.script.popleft() if provider.script else provider.answer
         reply = reply(body) if callable(reply) else reply
-        if isinstance(reply, Says):
-            events = self._anthropic(reply, body) if anthropic else self._openai(reply)
-            reply = Raw(events) if body.get("stream") else _whole(reply)
-        return self._raw(reply)
+        return self._raw(self._written(reply, route, body) if isinstance(reply, Says) else reply)
+
+    def _written(self, reply, route, body):
+        def sign(*bound_to):
+            signature = f"signature-{len(self.server.signatures)}"
+            self.server.signatures[signature] = bound_to
+            return signature
+
+        def sign_for_anthropic(thought, before):
+            return sign(thought, strict.prefix(body), strict.shapes(before))
+
+        if not body.get("stream"):
+            return Raw(streams.whole_chat_completion(reply), content_type="application/json")
+        if route == "messages":
+            return Raw(streams.anthropic_messages(reply, sign_for_anthropic))
+        if route == "responses":
+            return Raw(streams.responses(reply, sign))
+        return Raw(streams.chat_completions(reply))
 
     def _raw(self, reply):
         if reply is RESET:
@@ -167,86 +189,3 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.hung_up.set()
                 break
         return False
-
-    def _openai(self, reply):
-        def chunk(delta, finish=None):
-            choice = {"index": 0, "delta": delta, "finish_reason": finish}
-            return _event({**_ENVELOPE, "object": "chat.completion.chunk", "choices": [choice]})
-
-        yield chunk({"role": "assistant"})
-        if reply.reasoning:
-            yield chunk({"reasoning_content": reply.reasoning})
-        for text in reply.chunks:
-            yield chunk({"content": text}) if isinstance(text, str) else text
-        for n, call in enumerate(_calls(reply)):
-            yield chunk({"tool_calls": [{"index": n, **call}]})
-        if reply.finish:
-            yield chunk({}, reply.finish)
-            if reply.usage:
-                yield _event({**_ENVELOPE, "choices": [], "usage": _usage(reply)})
-            yield b"data: [DONE]\n\n"
-
-    def _anthropic(self, reply, body):
-        def event(kind, **fields):
-            return b"event: %b\n" % kind.encode() + _event({"type": kind, **fields})
-
-        sent, output, cached = (*(reply.usage or (0, 0)), 0)[:3]
-        usage = {"input_tokens": sent - cached, "cache_read_input_tokens": cached}
-        yield event("message_start", message={"content": [], "usage": usage})
-        if reply.reasoning:
-            signature = f"signature-{len(self.server.received)}"
-            self.server.signatures[signature] = (reply.reasoning, strict.prefix(body))
-            block = {"type": "thinking", "thinking": reply.reasoning, "signature": signature}
-            yield event("content_block_start", index=0, content_block=block)
-        yield event("content_block_start", index=1, content_block={"type": "text", "text": ""})
-        for text in reply.chunks:
-            delta = {"type": "text_delta", "text": text}
-            yield (
-                event("content_block_delta", index=1, delta=delta)
-                if isinstance(text, str)
-                else text
-            )
-        for n, (name, arguments) in enumerate(reply.calls, 2):
-            block = {"type": "tool_use", "id": f"toolu_{n}", "name": name, "input": arguments}
-            yield event("content_block_start", index=n, content_block=block)
-        if reply.finish:
-            reason = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
-            delta = {"stop_reason": reason[reply.finish]}
-            yield event("message_delta", delta=delta, usage={"output_tokens": output})
-            yield event("message_stop")
-
-
-_ENVELOPE = {"id": "chatcmpl-1", "created": 1, "model": "test"}
-
-
-def _event(value):
-    return b"data: %b\n\n" % json.dumps(value).encode()
-
-
-def _calls(reply):
-    """Ids repeat from one reply to the next, as some providers' do."""
-    return [
-        {
-            "id": f"call_{n}",
-            "type": "function",
-            "function": {
-                "name": name,
-                "arguments": given if isinstance(given, str) else json.dumps(given),
-            },
-        }
-        for n, (name, given) in enumerate(reply.calls)
-    ]
-
-
-def _usage(reply):
-    sent, output, cached = (*(reply.usage or (0, 0)), 0)[:3]
-    counts = {"prompt_tokens": sent, "completion_tokens": output, "total_tokens": sent + output}
-    return {**counts, "prompt_tokens_details": {"cached_tokens": cached}}
-
-
-def _whole(reply):
-    message = {"role": "assistant", "content": "".join(reply.chunks) or None}
-    message |= {"tool_calls": _calls(reply)} if reply.calls else {}
-    choice = {"index": 0, "message": message, "finish_reason": reply.finish}
-    body = {**_ENVELOPE, "object": "chat.completion", "choices": [choice], "usage": _usage(reply)}
-    return Raw(json.dumps(body).encode(), content_type="application/json")

@@ -175,7 +175,7 @@ async def test_retracting_its_question_or_closing_the_log_interrupts_a_turn(open
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda chat: chat.ask("Hi", timeout=None), "timeout must be a number"),
+        (lambda chat: chat.ask("Hi", timeout="1"), "timeout must be a number"),
         (lambda chat: chat.ask("Hi", moderator=["bad"]), "moderator must be a function"),
         (lambda chat: chat.ask("Hi", system="Be kind"), "set by `conversation`"),
         (lambda chat: chat.ask("Hi", quote=chat.history()[0]), "pass its .seq"),
@@ -217,10 +217,9 @@ def test_a_new_policy_forgets_a_learned_limit(chat, provider):
     chat.extend(small_talk(40))
     provider.will(refuses(400, "prompt is too long: 1000 tokens > 600 maximum"))
     chat.ask("Hi")
-    with pytest.raises(turnlog.OverBudget, match="a new policy resets it"):
-        chat.ask("word " * 900)
+    assert chat.context().budget < 600
     chat.configure(policy=turnlog.Policy(max_tokens=8_000))
-    assert chat.ask("word " * 900).status == "completed"
+    assert chat.context().budget == 8_000
 
 
 @pytest.mark.anyio

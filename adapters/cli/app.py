@@ -25,7 +25,10 @@ Limit = Annotated[int | None, typer.Option(min=0, help="At most this many.")]
 User = Annotated[str | None, typer.Option(help="Only this user's.")]
 System = Annotated[str | None, typer.Option(help="The system prompt.")]
 Owner = Annotated[str | None, typer.Option(help="The user it belongs to.")]
-Timeout = Annotated[float, typer.Option(help="Seconds that a turn may take.")]
+Timeout = Annotated[
+    float | None,
+    typer.Option(help="Seconds that a turn may take. Without it, 5 minutes of silence or an hour."),
+]
 Db = Annotated[str | None, typer.Option(help="A file or postgresql:// URL [TURNLOG_DB].")]
 Model = Annotated[str | None, typer.Option(help="PROVIDER:NAME [TURNLOG_MODEL].")]
 Config = Annotated[str | None, typer.Option(help="A YAML settings file [TURNLOG_CONFIG].")]

@@ -128,6 +128,10 @@ def _explain(found: "turnlog.Audit", account: list["turnlog.Accounted"]) -> None
         print(f"sha256 {found.sha256} {verdict}")
     if found.prepared:
         print("Prepared for the caller's own client: turnlog did not see it leave.")
+    if read := found.tokens_read:
+        print(
+            styled(f"The provider read only {read:,} tokens of it, and dropped the rest.", "yellow")
+        )
     if summary := found.summary:
         author = one_line(summary.model or "extraction")
         spans = ", ".join(f"{first}-{last}" for first, last in summary.covers)

@@ -27,7 +27,7 @@ def serve(
     max_turns: Annotated[int, typer.Option(min=1, help="Turns at once.")] = 256,
     max_user_turns: Annotated[int, typer.Option(min=1, help="Turns at once for a user.")] = 8,
     max_body_mb: Annotated[int, typer.Option(min=1, help="MiB in a request's body.")] = 8,
-    timeout: Timeout = 120,
+    timeout: Timeout = None,
     gateway_policy: Annotated[
         bool, typer.Option("--gateway-policy", help="Build /v1's contexts by the policy.")
     ] = False,

@@ -48,7 +48,7 @@ def chat(
     system: System = None,
     quote: Annotated[int | None, typer.Option(metavar="SEQ", help="A message to quote.")] = None,
     param: Params = None,
-    timeout: Timeout = 120,
+    timeout: Timeout = None,
     json: Json = False,
 ) -> None:
     """Talk to the model. Ctrl-C interrupts a reply and keeps its text."""
@@ -88,14 +88,14 @@ def regenerate(
     id: Id,
     seq: Annotated[int | None, typer.Argument(help="The reply; else the last.")] = None,
     param: Params = None,
-    timeout: Timeout = 120,
+    timeout: Timeout = None,
     json: Json = False,
 ) -> None:
     """Withdraw a reply and all after it, and answer again."""
     _finish(_play(_open(env, param, timeout, create=False).find(id).resend(seq), json))
 
 
-def _open(env: Env, params: list[str] | None, timeout: float, create: bool) -> "turnlog.Log":
+def _open(env: Env, params: list[str] | None, timeout: float | None, create: bool) -> "turnlog.Log":
     import orjson
 
     if not env.model:
@@ -159,7 +159,7 @@ def _show(update: "turnlog.Update", json: bool) -> None:
         print(styled(safe(update.text), "dim"), end="", flush=True)
     elif reply:
         print(end="\n" * bool(reply.text), flush=True)
-        if reply.status in ("interrupted", "timeout"):
+        if reply.status in ("interrupted", "timeout", "refused"):
             print(f"[{reply.status}]", file=sys.stderr)
 
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 from turnlog.adapters.providers.models import ChatModel
-from turnlog.adapters.wire.chat_completions.reply import ChatReader
 from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.events import ResponseRecorded
 from turnlog.engine.model.failures import ProviderError
@@ -30,7 +29,7 @@ class ProviderResponse:
         self.raw = bytearray()
         self.error: str | None = None
         self._provider, self._is_stream = model.provider, False
-        self._stream = ChatReader(model.provider, model.is_deepseek)
+        self._stream = model.reader()
         self._other_fields: list[Any] = []
         self._began = time.monotonic()
         self._latency_ms: int | None = None

@@ -7,19 +7,13 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from turnlog.adapters.files.formats import langchain
-from turnlog.adapters.wire.anthropic_messages import messages as anthropic
-from turnlog.adapters.wire.anthropic_messages.reply import AnthropicReader
-from turnlog.adapters.wire.chat_completions.reply import ChatReader
-from turnlog.adapters.wire.responses import items
-from turnlog.adapters.wire.responses.reply import read_response
-from turnlog.adapters.wire.streamed import ReplyReader
+from turnlog.adapters.wire.formats import read_response, read_sent
 from turnlog.adapters.wire.values import MISSHAPEN, explained
 from turnlog.engine.model.errors import InvalidInput, first_problem
 from turnlog.engine.model.failures import ProviderError
 from turnlog.engine.model.limits import clean_name
-from turnlog.engine.model.messages import NewMessage, own_fields, read_message
+from turnlog.engine.model.messages import NewMessage, own_fields
 from turnlog.engine.model.parts import Frozen
-from turnlog.engine.request.ports import Completion
 
 
 def read_by_format(given: Any) -> list[NewMessage]:
@@ -39,32 +33,14 @@ def read_by_format(given: Any) -> list[NewMessage]:
 def _read(message: Mapping[str, Any]) -> list[NewMessage]:
     if isinstance(blocks := message.get("content"), list | tuple):
         message = {**message, "content": [_as_plain(block) for block in blocks]}
-    if completion := _completion(message):
+    if completion := read_response(message):
         model = message.get("model")
         return [completion.message(model=model and clean_name(model, "the model"))]
-    if items.is_item(message):
-        return _with_own_fields(
-            [read_message(items.as_message(message))], {**message, "name": None}
-        )
-    for format in (anthropic, langchain):
-        if format.recognizes(message):
-            read: list[NewMessage] = format.read(message)
-            return _with_own_fields(read, message) if "role" in message else read
-    return [read_message(message)]
-
-
-def _completion(response: Mapping[str, Any]) -> Completion | None:
-    reader: ReplyReader
-    if response.get("object") == "response":
-        return read_response(response)
-    if "choices" in response:
-        reader = ChatReader("openai", "deepseek" in str(response.get("model")))
-    elif response.get("type") == "message" and "usage" in response:
-        reader = AnthropicReader()
-    else:
-        return None
-    reader.take(dict(response))
-    return reader.completion(ended=True)
+    if langchain.recognizes(message):
+        return langchain.read(message)
+    read = read_sent(message)
+    # An item's `name` is its function's, and not a speaker's.
+    return _with_own_fields(read, message if "role" in message else {**message, "name": None})
 
 
 def _with_own_fields(read: list[NewMessage], message: Mapping[str, Any]) -> list[NewMessage]:

@@ -13,7 +13,7 @@ from turnlog.adapters.wire.failures import read_failure
 from turnlog.adapters.wire.streamed import ReplyReader
 from turnlog.engine.concurrency.wakeup import Loop
 from turnlog.engine.model.errors import InvalidInput
-from turnlog.engine.model.failures import ProviderError
+from turnlog.engine.model.failures import ProviderError, Silence
 from turnlog.engine.model.limits import MAX_MESSAGE_CHARS
 from turnlog.engine.request.ports import Completion, Emit
 
@@ -37,7 +37,8 @@ class Endpoint:
             raise InvalidInput(f"the address of {provider} must be an http:// or https:// URL")
         if not (key.isascii() and key.isprintable()):
             raise InvalidInput(f"{key_variable} has characters that a key cannot have")
-        self.provider, self.base_url, self.key = provider, base_url, key
+        self.provider, self.key = provider, key
+        self._address = address._replace(path=address.path.rstrip("/"), fragment="")
         self.host = address.netloc.rpartition("@")[2]
         self._key_variable = key_variable
         self._secrets = [
@@ -46,37 +47,61 @@ class Endpoint:
 
     @property
     def bearer(self) -> dict[str, str]:
-        return {"authorization": f"Bearer {self.key}"} if self.key else {}
+        """Azure takes a key in a header of its own, and only an Entra token as a bearer's."""
+        headers = {"authorization": f"Bearer {self.key}"} if self.key else {}
+        is_azure = self.host.endswith(".azure.com") or "api-version=" in self._address.query
+        if (is_azure or self.provider == "azure") and headers and not self.key.startswith("eyJ"):
+            headers["api-key"] = self.key
+        return headers
+
+    def _url(self, path: str) -> str:
+        base = self._address.path
+        base = base.removesuffix("/v1") if path.startswith("/v1/") else base
+        return self._address._replace(path=base + path).geturl()
 
     @asynccontextmanager
     async def open(
-        self, path: str, body: bytes | None, headers: Mapping[str, str]
+        self,
+        path: str,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        silence: float | None = None,
     ) -> AsyncIterator[httpx2.Response]:
-        """POST (or with no body, GET), and yield the response unread, whatever its status."""
+        """POST (or with no body, GET), and yield the response unread, whatever its status.
+
+        Raises `Silence` if the provider sends nothing for so many seconds.
+        """
         import httpx2
 
         headers = {"content-type": "application/json", **headers}
-        url = (
-            self.base_url.removesuffix("/v1") + path
-            if path.startswith("/v1/")
-            else self.base_url + path
+        method, timeout = (
+            "GET" if body is None else "POST",
+            httpx2.Timeout(silence, connect=_CONNECT_SECONDS),
         )
         try:
             request = _client().stream(
-                "GET" if body is None else "POST", url, content=body, headers=headers
+                method, self._url(path), content=body, headers=headers, timeout=timeout
             )
             async with request as response:
                 yield response
+        except (httpx2.ReadTimeout, httpx2.WriteTimeout):
+            raise Silence(f"{self.provider} sent nothing for {silence:g} s") from None
         except httpx2.HTTPError as error:
             cause = self.redacted(str(error) or type(error).__name__)
             message = f"the connection to {self.provider} at {self.host} failed: {cause}"
             raise ProviderError(message, retryable=True) from None
 
     async def post(
-        self, path: str, body: bytes, headers: Mapping[str, str], reader: ReplyReader, emit: Emit
+        self,
+        path: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        reader: ReplyReader,
+        emit: Emit,
+        silence: float | None,
     ) -> Completion:
         """Send a request, and read its reply, streamed or not."""
-        async with self.open(path, body, headers) as response:
+        async with self.open(path, body, headers, silence) as response:
             if not response.is_success:
                 raise await self._refusal(response)
             if "text/event-stream" in response.headers.get("content-type", "").lower():
@@ -166,7 +191,6 @@ def _client() -> httpx2.AsyncClient:
             if getattr(other, "is_closed", bool)():
                 _clients.pop(other, None)
         _clients[loop] = httpx2.AsyncClient(
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),  # a turn has its own deadline
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32),
         )
     return _clients[loop]

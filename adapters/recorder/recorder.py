@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from turnlog.adapters.providers.models import ChatModel
+from turnlog.adapters.providers.models import ChatModel, through_chat
 from turnlog.adapters.recorder.call import RecordedCall
 from turnlog.adapters.recorder.citing import citable, cited_body
 from turnlog.adapters.recorder.replies import Candidate, find_candidate, own_space
@@ -59,12 +59,12 @@ class Recorder:
         model = self._runtime.steps.model
         if model is None:
             raise NoModel
-        if not isinstance(model, ChatModel):
+        if (chat := through_chat(model)) is None:
             raise NotCompatible(
                 f"the gateway needs an OpenAI-compatible provider, and {model.name} is not one; "
                 "set TURNLOG_MODEL to a name such as openai:NAME"
             )
-        return model
+        return chat
 
     def begin(self, body: bytes, id: str | None, user: str | None) -> RecordedCall:
         """Record what is new in a call, and its request. `user`, if given, overrides the body's.
@@ -147,7 +147,8 @@ class _Recording:
 
         if isinstance(begun := self.ref.write(begin), Request):
             return begun
-        effects = BlockingEffects(self.runtime, self.ref, self.model)
+        steps = self.runtime.steps.beside(begun)
+        effects = BlockingEffects(self.runtime, self.ref, replace(steps, model=self.model))
         return run_blocking(effects.until_ready(partial(go_on, begun)))
 
     def _spec(self) -> RequestSpec:

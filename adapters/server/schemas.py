@@ -99,7 +99,7 @@ class Message(_Schema):
 
 
 class TurnEvent(_Schema):
-    """A stream begins with `answer_begin`, and ends with one of the last five events."""
+    """A stream begins with `answer_begin`, and ends with one of the last six events."""
 
     id: str
     """Send it as `Last-Event-ID` to resume, on any server."""
@@ -115,6 +115,7 @@ class TurnEvent(_Schema):
         "interrupted",
         "timeout",
         "rejected",
+        "refused",
         "error",
     ]
     data: str
@@ -192,6 +193,8 @@ class Section(_Schema):
 class Audit(_Request):
     verified: bool
     """Whether the rebuilt bytes match `sha256`."""
+    tokens_read: int | None
+    """The provider's count, if that shows that it silently dropped part of the request."""
     summary: dict[str, Any] | None
     question: int
     """The seq of the message that it answers."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import orjson
 
-from turnlog.adapters.providers.models import ChatModel
+from turnlog.adapters.providers.models import through_chat
 from turnlog.adapters.providers.names import find_model
 from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.failures import ProviderError
@@ -70,8 +70,8 @@ class EndpointModerator:
         api_key: str | None = None,
         batch: int = 200,
     ) -> None:
-        found = find_model(model, base_url=base_url, api_key=api_key)
-        if not isinstance(found, ChatModel):
+        found = through_chat(find_model(model, base_url=base_url, api_key=api_key))
+        if found is None:
             raise InvalidInput(f"{model} has no OpenAI-compatible moderation endpoint")
         self._model, self.batch = found, batch
 

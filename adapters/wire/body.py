@@ -12,7 +12,8 @@ from turnlog.engine.request.pieces import Items, Piece
 from turnlog.engine.request.ports import Options
 from turnlog.engine.request.text import Text
 
-_OURS = ("messages", "model", "system", "tools")
+CACHE_MARK = {"type": "ephemeral"}
+_OURS = ("messages", "input", "model", "system", "instructions", "tools")
 _WORTH_SHARING_BYTES = 200
 
 
@@ -41,6 +42,17 @@ def shared(value: Any) -> Any:
 @lru_cache(64)
 def _piece_of(data: bytes) -> Piece:
     return Piece([orjson.Fragment(data)], shared=True)
+
+
+def is_signed(block: Block, options: Options, model: str | None) -> bool:
+    """Whether the reasoning in a block may go back to this model."""
+    return bool(block.message and block.message.seq in options.signed and block.is_by(model))
+
+
+def cache_marked(blocks: Sequence[Block]) -> set[int]:
+    """The marks go before the newest user turn, and at the end of a tool loop so far."""
+    newest = max(n for n, block in enumerate(blocks) if block.role == "user")
+    return {newest - 1, len(blocks) - 1} - {newest, -1}
 
 
 def for_this_request(values: Sequence[object], blocks: Sequence[Block], usually: Render) -> Piece:

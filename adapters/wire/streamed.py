@@ -28,6 +28,10 @@ class Streamed:
         self._half = ""
         self._size = 0
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._size or self._half)
+
     def add(self, chunk: str) -> str:
         """Returns what is new and whole."""
         chunk, self._half = self._half + chunk, ""

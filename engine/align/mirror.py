@@ -11,7 +11,7 @@ from turnlog.engine.decide.settings import set_prompt
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.model.events import Fate, MessageAdded
 from turnlog.engine.model.messages import NewMessage
-from turnlog.engine.model.tokens import MESSAGE_TOKENS
+from turnlog.engine.model.tokens import MESSAGE_TOKENS, unsure_tokens
 from turnlog.engine.request.context import Context
 from turnlog.engine.request.text import Text
 
@@ -90,7 +90,19 @@ class Mirror:
     def context(self, other_tokens: int) -> Context:
         """What the record tells of a context that the client built."""
         tokens = other_tokens + sum(message.tokens + MESSAGE_TOKENS for message in self.recorded())
-        return Context(Text(), [], tokens, tokens, question=self.question, account=self._account())
+        context = Context(Text(), [], tokens, tokens, question=self.question)
+        context.account, context.unsure = self._account(), self._unsure()
+        return context
+
+    def _unsure(self) -> int:
+        """A message of which the client sent only a part is counted whole."""
+        pairs = ((self._known[place], n) for n, place in self._alignment.places.items())
+        return sum(
+            unsure_tokens(known.message)
+            if known.key == self._sent.keys[n]
+            else known.message.tokens
+            for known, n in pairs
+        )
 
     def _account(self) -> list[tuple[int, int, Fate]]:
         account: list[tuple[int, int, Fate]] = [(1, self._draft.state.seq, "not_resent")]

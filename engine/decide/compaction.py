@@ -60,7 +60,7 @@ def unsummarized(conversation: ConversationAt, through: int, budget: int) -> Sum
             del messages[_CALLS_FOR_A_BACKLOG * conversation.policy.summary_window_messages :]
             first = messages[-1].seq
             break
-        if message.usable:
+        if message.usable and message.seq not in conversation.state.withheld:
             messages.append(message)
             room -= min(message.tokens, (budget or TOKENS_WITH_NO_BUDGET) // 3) + MESSAGE_TOKENS
     messages.reverse()

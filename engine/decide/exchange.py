@@ -9,6 +9,8 @@ from turnlog.engine.decide.answers import (
     open_calls,
     unanswered_requests,
 )
+from turnlog.engine.decide.model_limits import unread_limit
+from turnlog.engine.decide.withholding import newest_input, withhold
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.members import may_see
 from turnlog.engine.log.visible import visible_message
@@ -52,7 +54,8 @@ def record_reply(
 ) -> e.MessageAdded:
     """Add what the assistant said, linked to its `request`, or to the one that awaits it.
 
-    Of a reply that the `verdict` blocked, `original` is what the model wrote.
+    Of a reply that the `verdict` blocked, `original` is what the model wrote. It also records what
+    the reply shows of the provider: that it refused the request, or did not read all of it.
     """
     if earlier := written_before(draft, reply):
         return earlier
@@ -60,9 +63,15 @@ def record_reply(
         fields["request"] = request.seq
         fields["model"] = request.model or reply.extra.get("model")
         fields["member"] = reply.member or asker_of(draft, request)
+    usage = reply.extra.get("usage")
+    unread = unread_limit(draft, request, usage.input) if request and usage else None
     added = _record(draft, reply, fields)
     if verdict:
         _record_verdict(draft, added, verdict, original)
+    if unread:
+        draft.record(e.LimitLearned.model_validate(draft.stamp() | unread))
+    if request and added.status == "refused":  # sent again, it would be refused again
+        withhold(draft, [*newest_input(draft, request), added.seq], request)
     return added
 
 

@@ -277,11 +277,11 @@ class ConversationAt:
 
     @property
     def summary(self) -> e.HistorySummarized | None:
-        """The summary in force. One that a purge erased is void."""
+        """The summary in force. One that a purge erased, or a provider refused, is void."""
         seq = self.state.summary
         while seq:
             summary = self.event(seq, e.HistorySummarized)
-            if not summary.erased:
+            if not (summary.erased or seq in self.state.withheld):
                 return summary
             seq = summary.previous
         return None

@@ -4,7 +4,8 @@ from zlib import crc32
 
 import orjson
 
-from turnlog.engine.model.state import State
+from turnlog.engine.model.calibration import Calibration
+from turnlog.engine.model.state import Limit, State
 
 SNAPSHOT_EVERY = 64
 _SNAPSHOT_VERSION = 2
@@ -13,7 +14,7 @@ _NAMES_IN_VERSION_1 = {"opening": "first_question", "repeater": "newest_repeat"}
 
 def take_snapshot(state: State, chain_hash: bytes) -> bytes:
     changed = {name: value for name, value in vars(state).items() if value != getattr(State, name)}
-    body = orjson.dumps([_SNAPSHOT_VERSION, chain_hash.decode(), changed])
+    body = orjson.dumps([_SNAPSHOT_VERSION, chain_hash.decode(), changed], default=list)
     return b"%08x%b" % (crc32(body), body)
 
 
@@ -24,9 +25,12 @@ def restore_snapshot(data: bytes) -> tuple[State, bytes] | None:
     version, chain_hash, changed = orjson.loads(data[8:])
     if version == 1:
         changed = {_NAMES_IN_VERSION_1.get(name, name): value for name, value in changed.items()}
+        changed.pop("scale", None)  # the provider's next count gives it again
     elif version != _SNAPSHOT_VERSION:
         return None
     state = State(**changed)
     state.skills, state.pins = tuple(state.skills), tuple(state.pins)
-    state.limits = tuple((model, tokens) for model, tokens in state.limits)
+    state.calibration, state.withheld = Calibration(*state.calibration), tuple(state.withheld)
+    state.limits = tuple(Limit(*limit) for limit in state.limits)
+    state.withheld_attachments = tuple((model, seq) for model, seq in state.withheld_attachments)
     return state, chain_hash.encode()

@@ -120,5 +120,6 @@ def still_visible(
         for seq, event in conversation.events_at(seqs).items()
         if isinstance(event, MessageAdded)
         and seq not in withdrawn
+        and seq not in state.withheld
         and may_see(policy, member, event)
     ]

@@ -37,6 +37,7 @@ Fate = Literal[
     "verbatim",
     "pinned",
     "clipped",
+    "without_attachments",
     "quoted",
     "recalled",
     "summarized",
@@ -47,6 +48,7 @@ Fate = Literal[
     "tools_off",
     "other_member",
     "unpaired",
+    "withheld",
     "not_resent",
     "not_needed",
 ]
@@ -293,12 +295,32 @@ class HistoryTruncated(Event):
 
 
 class LimitLearned(Event):
-    """`model` refused a request as too long; later ones stay within `tokens`."""
+    """`model` could not take `request`, so the next `requests` requests stay within `tokens`.
+
+    If it answered all the same, it `read` only so many tokens, and by our estimate none of the
+    history through `unread_through`.
+    """
 
     type = "limit.learned"
 
     model: str
     tokens: int
+    requests: int = 0
+    request: int = 0
+    read: int = 0
+    unread_through: int = 0
+
+
+class MessagesWithheld(Event):
+    """A provider refused `request` because of these messages, or this summary, so no later request
+    sends them. If only their attachments were the cause, those alone are kept from that `model`."""
+
+    type = "messages.withheld"
+
+    messages: tuple[int, ...]
+    request: int
+    attachments_only: bool = False
+    model: str | None = None
 
 
 class RequestRecorded(Event):
@@ -306,7 +328,8 @@ class RequestRecorded(Event):
 
     In `account`, a later range overrides an earlier one; an `other_member` range holds only for
     messages of members other than the question's. `estimate` is `tokens` before the
-    correction by the provider's counts. `prefix` is explained in `request.prefix`.
+    correction by the provider's counts, and `unsure` is how much of it may be far off. `prefix`
+    is explained in `request.prefix`.
     """
 
     type = "request.recorded"
@@ -319,6 +342,7 @@ class RequestRecorded(Event):
     model: str | None = None
     tokens: int
     estimate: int
+    unsure: int = 0
     budget: int = 0
     question: int = 0
     summary: int = 0

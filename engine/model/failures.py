@@ -25,7 +25,19 @@ class ProviderError(TurnFailed):
         self.status, self.retryable, self.retry_after = status, retryable, retry_after
 
 
-class ContextTooLong(ProviderError):
+class RequestRefused(ProviderError):
+    """The provider would not take a request, perhaps for something that is in it."""
+
+
+class Flagged(RequestRefused):
+    """The provider's content filter stopped a request."""
+
+
+class Silence(TurnFailed):
+    """A provider or a step has given no sign of life for too long."""
+
+
+class ContextTooLong(RequestRefused):
     """The provider found the request too long. It may have said by how much."""
 
     limit: int | None = None

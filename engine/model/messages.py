@@ -17,6 +17,7 @@ from turnlog.engine.model.limits import (
     clean_object,
     clean_text,
 )
+from turnlog.engine.model.media import with_text
 from turnlog.engine.model.parts import (
     Citation,
     Content,
@@ -145,7 +146,7 @@ def _content(role: Role, message: Mapping[str, Any]) -> Content:
         owner = {ToolCall: "assistant", ToolResult: "tool"}.get(type(part), role)
         if owner != role:
             raise InvalidInput(f"a {part.type} belongs in a message with the role {owner}")
-    return simplest(parts)
+    return simplest([with_text(part) if isinstance(part, FilePart) else part for part in parts])
 
 
 def simplest(parts: Sequence[Part]) -> Content:

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Role = Literal["user", "assistant", "tool", "system"]
-Status = Literal["streaming", "completed", "interrupted", "timeout", "failed", "rejected"]
+Status = Literal[
+    "streaming", "completed", "interrupted", "timeout", "failed", "rejected", "refused"
+]
 
 
 class Frozen(BaseModel):
@@ -27,12 +29,16 @@ class ImagePart(Frozen):
 
 
 class FilePart(Frozen):
-    """A document or recording: inside a `data:` URL, at a URL, or under a provider's file id."""
+    """A document or recording: inside a `data:` URL, at a URL, or under a provider's file id.
+
+    `text` is what a text file says. Any model can read that, so it is sent in place of the file.
+    """
 
     type: Literal["file"] = "file"
     url: str | None = None
     file_id: str | None = None
     name: str | None = None
+    text: str | None = None
 
 
 class ToolCall(Frozen):
@@ -79,11 +85,12 @@ Content = Annotated[str | tuple[Part, ...], Field(union_mode="left_to_right")]
 
 
 class Usage(Frozen):
-    """Tokens as the provider counted them. `input` includes `cached`."""
+    """Tokens as the provider counted them. `input` includes `cached`, which is None if the provider
+    did not say."""
 
     input: int = 0
     output: int = 0
-    cached: int = 0
+    cached: int | None = None
 
 
 class Citation(Frozen):

@@ -8,12 +8,21 @@ one.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from turnlog.engine.model import events as e
+from turnlog.engine.model.calibration import Calibration
 
-# A provider's count tells us nothing if the template outweighs the messages, or it is absurd.
-_LEAST_ESTIMATE_TO_CORRECT = 150
-_PLAUSIBLE_SCALES = (0.6, 4.0)
+_MOST_WITHHELD = 256
+
+
+class Limit(NamedTuple):
+    """It holds until the conversation has made `until` requests, which was `requests` away."""
+
+    model: str
+    tokens: int
+    until: int = 0
+    requests: int = 0
 
 
 @dataclass
@@ -51,14 +60,21 @@ class State:
     pieces: int = 0
     request: int = 0  # the newest request for a reply
     estimate: int = 0
+    unsure: int = 0
     model: str | None = None
-    scale: float = 1.0  # that model's count of tokens over our estimate
-    limits: tuple[tuple[str, int], ...] = ()
+    calibration: Calibration = Calibration()  # of that model  # noqa: RUF009 (it is immutable)
+    limits: tuple[Limit, ...] = ()
+    withheld: tuple[int, ...] = ()
+    withheld_attachments: tuple[tuple[str | None, int], ...] = ()  # by model and message
 
     turn: int = 0  # the running turn
     turn_question: int = 0
     turn_seen_at: int = 0
     interrupted: bool = False
+
+    def limit_of(self, model: str | None) -> Limit | None:
+        """The last that was learned, whether or not it still holds."""
+        return next((limit for limit in self.limits if limit.model == model), None)
 
     def copy(self) -> State:
         twin = object.__new__(State)
@@ -73,6 +89,7 @@ class State:
             self._add_request(event)
         else:
             self._change_turn(event)
+            self._learn(event)
             self._change_context(event)
             self._change_conversation(event)
 
@@ -87,19 +104,19 @@ class State:
             self.newest_repeat = message.seq
         if message.turn and message.turn == self.turn:
             self.turn = 0
+            if self.withheld and message.status == "completed":  # it was accepted after all
+                self.withheld = tuple(seq for seq in self.withheld if seq != self.turn_question)
         if message.usage and message.request == self.request:
-            scale = message.usage.input / max(self.estimate, 1)
-            low, high = _PLAUSIBLE_SCALES
-            if self.estimate >= _LEAST_ESTIMATE_TO_CORRECT and low <= scale <= high:
-                self.scale = round(scale, 3)
+            counted = message.usage.input
+            self.calibration = self.calibration.after(self.estimate, self.unsure, counted)
 
     def _add_request(self, request: e.RequestRecorded) -> None:
         self.requests = request.n
         self.pieces = request.piece_count
         if request.purpose == "reply":
             if request.model != self.model:
-                self.model, self.scale = request.model, 1.0
-            self.request, self.estimate = request.seq, request.estimate
+                self.model, self.calibration = request.model, Calibration()
+            self.request, self.estimate, self.unsure = request.seq, request.estimate, request.unsure
 
     def _change_turn(self, event: e.Event) -> None:
         match event:
@@ -112,8 +129,17 @@ class State:
                 self.interrupted = True
             case e.TurnGuided():
                 self.guidance = event.seq
-            case e.LimitLearned():
-                self.limits = tuple({**dict(self.limits), event.model: event.tokens}.items())
+
+    def _learn(self, event: e.Event) -> None:
+        match event:
+            case e.LimitLearned(model=model, requests=requests):
+                limit = Limit(model, event.tokens, requests and self.requests + requests, requests)
+                self.limits = (*(other for other in self.limits if other.model != model), limit)
+            case e.MessagesWithheld(attachments_only=False):
+                self.withheld = (*self.withheld, *event.messages)[-_MOST_WITHHELD:]
+            case e.MessagesWithheld():
+                new = [(event.model, seq) for seq in event.messages]
+                self.withheld_attachments = (*self.withheld_attachments, *new)[-_MOST_WITHHELD:]
 
     def _change_context(self, event: e.Event) -> None:
         match event:
@@ -124,6 +150,7 @@ class State:
             case e.ContextCleared():
                 self.cleared = self.floor = event.floor
                 self.summary, self.rounds, self.pins, self.skills = 0, 0, (), ()
+                self.limits = self.withheld = self.withheld_attachments = ()
             case e.MessagesWithdrawn(span=(first, last)):
                 self.messages -= event.count
                 self.rounds = max(0, self.rounds - event.rounds)

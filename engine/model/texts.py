@@ -24,6 +24,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]+")
 _JSON_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?|[\[\]{}]|\d[\d.]*', re.DOTALL)
 _FIELD_NAME = re.compile(r"[a-z_]+")
 _STRUCTURE = frozenset({"role", "type", "model", "object", "finish_reason"})
+_WORDED = ("content", "text", "instructions", "output")
 _SSE_DATA = re.compile(r"(?m)^data:(.*)$")
 
 
@@ -77,19 +78,19 @@ def _json_texts(source: str, in_our_words: bool = False) -> Iterator[str]:
     """The values in JSON that may not parse. The names and fixed values of a format are nobody's
     text, and neither is our own wording around the messages that we cite."""
     depth, name = 0, ""
-    in_messages = source.startswith('{"role"')
+    in_messages = is_a_message = source.startswith(('{"role"', '{"type":"function_call'))
     for token in _JSON_TOKEN.finditer(source):
         string, is_name = token[1], token[2]
         if token[0] in "[{]}":
             depth += 1 if token[0] in "[{" else -1
         elif is_name:
             name = string
-            if depth == 1 and not source.startswith('{"role"'):
-                in_messages = name in ("messages", "system")
+            if depth == 1 and not is_a_message:
+                in_messages = name in ("messages", "system", "input", "instructions")
             if not _FIELD_NAME.fullmatch(name):
                 yield name
         elif name not in _STRUCTURE:
-            is_wording = in_our_words and in_messages and name in ("content", "text")
+            is_wording = in_our_words and in_messages and name in _WORDED
             if not is_wording:
                 yield token[0] if string is None else string
 

@@ -8,17 +8,27 @@ from collections.abc import Callable
 from string import ascii_lowercase, ascii_uppercase, digits
 from zlib import adler32
 
-from turnlog.engine.model.parts import Content, FilePart, ImagePart, Opaque, Reasoning, ToolCall
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.media import Attachment, attachment_tokens
+from turnlog.engine.model.parts import (
+    Content,
+    FilePart,
+    ImagePart,
+    Opaque,
+    Reasoning,
+    TextPart,
+    ToolCall,
+    ToolResult,
+    parts_of,
+    result_of,
+)
 
 Counter = Callable[[str], int]
 
 MESSAGE_TOKENS = 4
 """What a chat template spends on one message's role and delimiters."""
 CALL_TOKENS = 8
-# Media is priced by kind: the length of its base64 says nothing about what a model is charged.
-IMAGE_TOKENS = 800
-SMALL_IMAGE_TOKENS = 85
-FILE_TOKENS = 1_500
+_OPAQUE_CHARS_PER_TOKEN = 6
 
 BYTE_CLASSES: dict[str, bytes] = {
     "rare letter": b"jkqxz",
@@ -103,16 +113,49 @@ def estimate(text: str) -> int:
 
 def count_content(content: Content, count: Counter) -> int:
     """The tokens of what can be sent of a message."""
+    attached = attachments_of(content)
+    return count_words(content, count) + (sum(map(attachment_tokens, attached)) if attached else 0)
+
+
+def count_words(content: Content, count: Counter) -> int:
+    """The same, without its attachments."""
     if isinstance(content, str):
         return count(content)
     total = 0
     for part in content:
-        if isinstance(part, ImagePart):
-            total += SMALL_IMAGE_TOKENS if part.detail == "low" else IMAGE_TOKENS
-        elif isinstance(part, FilePart):
-            total += FILE_TOKENS
-        elif isinstance(part, ToolCall):
+        if isinstance(part, ToolCall):
             total += CALL_TOKENS + count(part.name) + count(part.arguments)
-        elif not isinstance(part, Opaque) and (not isinstance(part, Reasoning) or part.provider):
+        elif isinstance(part, TextPart | ToolResult | FilePart):
+            total += count(part.text or "")
+        elif isinstance(part, Reasoning) and part.provider:
             total += count(part.text)
+    return total
+
+
+def attachments_of(content: Content) -> list[Attachment]:
+    """Those that are sent as files. A tool's are not sent, and a text file goes as its text."""
+    if isinstance(content, str) or result_of(content):
+        return []
+    return [
+        part
+        for part in content
+        if isinstance(part, ImagePart) or (isinstance(part, FilePart) and part.text is None)
+    ]
+
+
+def tokens_attached(message: MessageAdded) -> int:
+    """As they were counted when it was added, since reading a file again is slow."""
+    if not attachments_of(message.content):
+        return 0
+    return max(message.tokens - count_words(message.content, estimate), 0)
+
+
+def unsure_tokens(message: MessageAdded) -> int:
+    """Those that a provider may count very differently, or not at all: attachments, reasoning."""
+    total = tokens_attached(message)
+    for part in parts_of(message.content):
+        if isinstance(part, Reasoning) and part.provider:
+            total += estimate(part.text)
+        elif isinstance(part, Opaque):
+            total += len(part.data) // _OPAQUE_CHARS_PER_TOKEN
     return total

@@ -32,7 +32,10 @@ Item = Text | Attached
 
 
 class AnsweredCall(NamedTuple):
-    """A tool call with its result. The two are never apart."""
+    """A tool call with its result. The two are never apart.
+
+    The model wrote it after `position` items of its block's content, or after them all.
+    """
 
     id: str
     name: str
@@ -40,6 +43,7 @@ class AnsweredCall(NamedTuple):
     extra: Text | None
     result: Text
     failed: bool
+    position: int | None = None
 
 
 class Block:
@@ -68,6 +72,14 @@ class Block:
 
     def body(self) -> tuple[Sequence[Item], Sequence[AnsweredCall]]:
         return self._body
+
+    def as_written(self) -> list[Item | AnsweredCall]:
+        """Its content and its calls, in the model's own order, which signed reasoning must keep."""
+        content, calls = self.body()
+        written: list[Item | AnsweredCall] = list(content)
+        for call in reversed(calls):
+            written.insert(len(content) if call.position is None else call.position, call)
+        return written
 
     @property
     def has_calls(self) -> bool:

@@ -1,12 +1,14 @@
 """Blocks as OpenAI-style messages: the shape that callers get, and most providers take."""
 
-from typing import Any
+from typing import Any, cast
 
+from turnlog.engine.model.media import PDF, Attachment, data_start, is_image, is_link, media_type
 from turnlog.engine.model.parts import FilePart, ImagePart
 from turnlog.engine.request.blocks import AnsweredCall, Attached, Block
 from turnlog.engine.request.text import Text
 
-_AUDIO = "data:audio/"
+CANNOT_TAKE = Text("(An attachment is left out here, because you cannot take its kind.)")
+_AUDIO_FORMATS = {"audio/mpeg": "mp3"}
 
 
 def system_message(text: str | Text) -> dict[str, Any]:
@@ -44,14 +46,35 @@ def _is_media(item: Text | Attached) -> bool:
 
 def _media(item: Attached) -> dict[str, Any]:
     part = item.part
-    if isinstance(part, ImagePart):
-        detail = {"detail": part.detail} if part.detail else {}
-        return {"type": "image_url", "image_url": {"url": item.cite("url"), **detail}}
-    assert isinstance(part, FilePart)
-    if part.url and part.url.startswith(_AUDIO):
-        kind = part.url[len(_AUDIO) : part.url.find(";")]
-        data = item.cite("url").slice(part.url.find(",") + 1)
-        return {"type": "input_audio", "input_audio": {"data": data, "format": kind}}
-    names = {"url": "file_data", "file_id": "file_id", "name": "filename"}
-    file = {theirs: item.cite(ours) for ours, theirs in names.items() if getattr(part, ours)}
-    return {"type": "file", "file": file}
+    assert isinstance(part, ImagePart | FilePart)
+    if part.url and is_image(part):
+        detail = {"detail": part.detail} if isinstance(part, ImagePart) and part.detail else {}
+        return {"type": "image_url", "image_url": {"url": url_of(item), **detail}}
+    if is_link(part):  # this format fetches only images
+        return {"type": "text", "text": Text("(An attached file: ", item.cite("url"), ")")}
+    if part.url and (kind := media_type(part)).startswith("audio/"):
+        format = _AUDIO_FORMATS.get(kind, kind.removeprefix("audio/"))
+        return {"type": "input_audio", "input_audio": {"data": data_of(item), "format": format}}
+    return {"type": "file", "file": file_fields(item)}
+
+
+def data_of(item: Attached) -> Text:
+    """The base64 alone."""
+    return item.cite("url").slice(data_start(cast(Attachment, item.part)))
+
+
+def url_of(item: Attached) -> Text:
+    """Bare base64 is made a `data:` URL."""
+    part = cast(Attachment, item.part)
+    if is_link(part) or data_start(part) or not (kind := media_type(part)):
+        return item.cite("url")
+    return Text(f"data:{kind};base64,", item.cite("url"))
+
+
+def file_fields(item: Attached) -> dict[str, Any]:
+    """OpenAI refuses a file's data without a name, and an id with one."""
+    part = cast(FilePart, item.part)
+    if not part.url:
+        return {"file_id": item.cite("file_id")}
+    unnamed = "document.pdf" if media_type(part) == PDF else "document"
+    return {"file_data": url_of(item), "filename": item.cite("name") or unnamed}

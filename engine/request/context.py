@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -17,17 +17,28 @@ from turnlog.engine.request.text import Text
 _PLAIN_MESSAGE = attrgetter("plain_message")
 
 
+class Sample(NamedTuple):
+    """The earlier messages that a probe sends, to find out which of them a provider refuses."""
+
+    messages: Collection[int]
+    with_attachments: bool = True
+
+
 class ContextSpec(NamedTuple):
     """What a context is for: which model, beside how many tokens of tool schemas.
 
     `question` is the user message that it answers, if not the newest. A `preview` may end on
-    the assistant's words, which a request may not.
+    the assistant's words, which a request may not. `limit` is a lower budget that is being tried.
+    Unless it `compacts`, what does not fit is only left out, so that nothing changes for good.
     """
 
     model: str | None = None
     reserved: int = 0
     question: int = 0
     preview: bool = False
+    limit: int = 0
+    compacts: bool = True
+    sample: Sample | None = None
 
 
 class Recalled(NamedTuple):
@@ -58,6 +69,8 @@ class Context:
     """If compaction is due, the last seq that it should take."""
     recall_room: int = 0
     """The tokens that recall could use, if it is still to be done."""
+    unsure: int = 0
+    """How much of the estimate a provider may count very differently."""
 
     @property
     def messages(self) -> list[dict[str, Any]]:

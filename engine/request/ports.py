@@ -26,13 +26,14 @@ class Options(NamedTuple):
     """What a request holds beside its context.
 
     `tools` are OpenAI-style schemas, and `params` go into the body as they are. `signed` has the
-    seqs of the replies whose signed reasoning may be sent back.
+    seqs of the replies whose signed reasoning may be sent back. A format that must name a limit for
+    the reply names a high one if the model `needs_room_to_think`.
     """
 
     tools: Sequence[Mapping[str, Any]] = ()
     params: Mapping[str, Any] = {}
     schema: Mapping[str, Any] | None = None
-    max_output: int | None = None
+    needs_room_to_think: bool = False
     allow_calls: bool = True
     stream: bool = False
     signed: Collection[int] = ()
@@ -40,22 +41,46 @@ class Options(NamedTuple):
 
 @dataclass(slots=True)
 class Completion:
-    """A whole answer. `reason` is `stop`, `length`, `tool_calls`, `refusal` or the provider's."""
+    """A whole answer. `reason` is `stop`, `length`, `tool_calls`, `refusal`, `content_filter` or
+    the provider's own word."""
 
     parts: Sequence[Part]
     reason: str = "stop"
     usage: Usage | None = None
 
+    @property
+    def is_refused(self) -> bool:
+        return self.reason in ("refusal", "content_filter")
+
     def message(self, **fields: Any) -> NewMessage:
+        if self.is_refused:
+            fields["status"] = "refused"
         content = simplest(self.parts)
         return NewMessage.of("assistant", content, reason=self.reason, usage=self.usage, **fields)
+
+
+class Element(NamedTuple):
+    """A request's tools, its system prompt or one of its messages: as JSON, and as we read it."""
+
+    role: str
+    value: Any
+    messages: Sequence[NewMessage]
+
+
+class ReadRequest(NamedTuple):
+    """`elements` are in the order that a provider's cache reads them."""
+
+    elements: Sequence[Element]
+    settings: Mapping[str, Any]
+
+
+RequestReader = Callable[[Mapping[str, Any]], ReadRequest]
 
 
 class Format(Protocol):
     """A provider's way to write a request. `name` is such as `openai:NAME`."""
 
-    @property
-    def name(self) -> str | None: ...
+    name: str | None
 
     def frame(self, system: Text, options: Options, messages: Items) -> Piece:
         """The body, with `messages` where the history goes."""
@@ -66,11 +91,25 @@ class Format(Protocol):
 
 
 class Model(Format, Protocol):
-    async def send(self, body: bytes, emit: Emit) -> Completion:
+    async def send(self, body: bytes, emit: Emit, silence: float | None = None) -> Completion:
         """Send exactly these bytes, once, and emit the answer as it comes.
 
-        Raises `ProviderError`. Cancelling it closes the provider's stream.
+        Raises `ProviderError`, or `Silence` after so many seconds with nothing from the provider.
+        Cancelling it closes the provider's stream.
         """
+
+    def sibling(self, name: str) -> Model:
+        """Another model at the same address."""
+        return self
+
+    def taking(self, params: Mapping[str, Any]) -> Model:
+        """The same model, in a format that has a place for these parameters."""
+        return self
+
+    @property
+    def for_own_client(self) -> Format:
+        """The format in which `prepare` writes for it."""
+        return self
 
 
 class ContextPort(Protocol):

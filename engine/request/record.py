@@ -65,6 +65,7 @@ def record_request(
         model=model,
         tokens=context.tokens,
         estimate=context.estimate,
+        unsure=context.unsure,
         budget=context.budget,
         question=context.question,
         summary=context.summary,
@@ -109,7 +110,13 @@ class RequestSpec(NamedTuple):
         return cls(format, options, context, prepared)
 
     def answering(self, question: int) -> "RequestSpec":
-        return self._replace(context=self.context._replace(question=question))
+        return self.with_context(question=question)
+
+    def with_context(self, **changes: Any) -> "RequestSpec":
+        return self._replace(context=self.context._replace(**changes))
+
+    def with_options(self, **changes: Any) -> "RequestSpec":
+        return self._replace(options=self.options._replace(**changes))
 
 
 def request_reply(draft: Draft, spec: RequestSpec, context: Context) -> Request:

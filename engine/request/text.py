@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
+
+import orjson
 
 _NOT_PLAIN_IN_JSON = re.compile(r'["\\\x00-\x1f]+')
 
@@ -67,13 +69,18 @@ class Text:
             offset += len(value)
         return Text(*parts)
 
-    def replace(self, pattern: re.Pattern[str], replacement: str) -> Text:
+    def replace(self, pattern: re.Pattern[str], replacement: str | Callable[[str], str]) -> Text:
         parts: list[str | Text] = []
         start = 0
         for match in pattern.finditer(str(self)):
-            parts += (self.slice(start, match.start()), match.expand(replacement))
+            new = replacement(match[0]) if callable(replacement) else match.expand(replacement)
+            parts += (self.slice(start, match.start()), new)
             start = match.end()
         return Text(*parts, self.slice(start)) if parts else self
+
+    def as_json_string(self) -> Text:
+        escaped = self.replace(_NOT_PLAIN_IN_JSON, lambda run: orjson.dumps(run).decode()[1:-1])
+        return Text('"', escaped, '"')
 
 
 class RawJson:

@@ -37,12 +37,10 @@ class _Busy(Postponed):
     """Another process has a turn running here."""
 
 
-async def begin(
-    effects: Effects, steps: Steps, spec: RequestSpec | None, asked: Incoming | Again
-) -> Begun:
-    ref = effects.ref
+async def begin(effects: Effects, spec: RequestSpec | None, asked: Incoming | Again) -> Begun:
+    ref, steps = effects.ref, effects.steps
     if isinstance(asked, Incoming):
-        asked = asked._replace(verdict=await effects.moderate(steps, asked.message))
+        asked = asked._replace(verdict=await effects.moderate(asked.message))
     opening = _Opening(effects.runtime.contexts, steps, spec, asked)
     while True:
         try:

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar, cast
 
+from turnlog.engine.model.failures import Silence
+
 T = TypeVar("T")
 MaybeAwaitable: TypeAlias = Awaitable[T] | T
 
@@ -24,6 +26,17 @@ async def run_step(step: Callable[..., MaybeAwaitable[T]], /, *args: Any, **kwar
         result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=own)
     with _no_exit():
         return cast(T, await result if inspect.isawaitable(result) else result)
+
+
+@contextmanager
+def within(seconds: float | None, what: str) -> Iterator[None]:
+    """Raises `Silence` if the block takes longer."""
+    import anyio
+
+    with anyio.move_on_after(seconds) as scope:
+        yield
+    if scope.cancelled_caught:
+        raise Silence(f"{what} took over {seconds:g} s")
 
 
 @contextmanager

@@ -23,7 +23,6 @@ from turnlog.engine.decide.plan import (
 from turnlog.engine.decide.reference import ConversationRef
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.model.messages import NewMessage, Verdict
-from turnlog.engine.request.ports import Model
 from turnlog.engine.turn.runtime import Runtime
 from turnlog.engine.turn.steps import Steps
 
@@ -31,10 +30,11 @@ T = TypeVar("T")
 
 
 class Effects:
-    """For an event loop. `model` writes the summaries, unless the policy names another."""
+    """For an event loop. The model of the `steps` writes the summaries, unless the policy
+    names another."""
 
-    def __init__(self, runtime: Runtime, ref: ConversationRef, model: Model | None) -> None:
-        self.runtime, self.ref, self.model = runtime, ref, model
+    def __init__(self, runtime: Runtime, ref: ConversationRef, steps: Steps) -> None:
+        self.runtime, self.ref, self.steps = runtime, ref, steps
 
     async def until_ready(self, decide: Callable[[Draft, Found], T | Need]) -> T:
         """Run a decision again and again, until it needs nothing more and commits."""
@@ -58,23 +58,26 @@ class Effects:
         runtime, draft = self.runtime, need.draft
         if draft.stream in runtime.summarizing_ahead:
             return SummaryAttempt(need.through, "overtaken")
-        if not (runtime.summary_function or self.model or draft.policy.summary_model):
+        if not (runtime.summary_function or self.steps.model or draft.policy.summary_model):
             return await self.extract(need)
         from turnlog.engine.turn.summarizer import Summarizer
 
-        summarizer = Summarizer(runtime, self.ref, self.model, need.budget, in_background)
+        summarizer = Summarizer(runtime, self.ref, self.steps, need.budget, in_background)
         return await self.wait_for(summarizer.run, need.through)
 
     async def extract(self, need: NeedsSummary) -> SummaryAttempt:
         contexts = self.runtime.contexts
         return await self.run(extract_summary, need.draft, contexts, need.through, need.budget)
 
-    async def moderate(self, steps: Steps, message: NewMessage) -> Verdict | None:
+    async def moderate(self, message: NewMessage) -> Verdict | None:
+        steps = self.steps
         if steps.moderator is None:
             return None
         from turnlog.engine.turn.moderation import judge_question
 
-        return await self.wait_for(judge_question, steps.moderator, message, steps.timeout)
+        return await self.wait_for(
+            judge_question, steps.moderator, message, steps.silence or steps.seconds
+        )
 
     async def write(self, decide: Callable[[Draft], T]) -> T:
         return await self.ref.awrite(decide)

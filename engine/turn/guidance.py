@@ -17,6 +17,7 @@ from turnlog.engine.model.failures import TurnFailed
 from turnlog.engine.model.limits import clean_object, clean_text
 from turnlog.engine.model.parts import Passage, text_of
 from turnlog.engine.request.body import render
+from turnlog.engine.request.params import side_params
 from turnlog.engine.request.ports import Options
 from turnlog.engine.request.record import one_off, record_request
 from turnlog.engine.request.text import Text
@@ -94,10 +95,10 @@ async def ask_aside(
     context = one_off(clean_text(instructions), material, contexts.count)
     context.question = question.seq
     context.account = [(question.seq, question.seq, "verbatim")]
-    body = render(model, context, Options(stream=True))
+    body = render(model, context, Options(params=side_params(steps.params), stream=True))
     record = partial(record_request, body=body, context=context, model=model.name)
     request = await writer.write(partial(record, purpose=_purpose(purpose)))
-    completion = await send(model, request.body, steps.retries)
+    completion = await send(model, request.body, steps.retries, steps.silence)
     text = text_of(tuple(completion.parts))
 
     def respond(draft: Draft) -> None:

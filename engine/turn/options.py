@@ -51,7 +51,7 @@ class TurnOptions(TypedDict, total=False):
 
     model: str | Model | None
     params: Mapping[str, Any]
-    timeout: float
+    timeout: float | None
     retries: int
     keep_reasoning: bool
     tools: Sequence[Tool | Callable[..., Any]]
@@ -93,9 +93,11 @@ def with_options(
     if "tools" in changes:
         changes["tools"] = _tools(changes["tools"])
     changed = replace(base, **changes)
-    if not (changed.timeout > 0 and changed.max_steps > 0):
+    if not ((changed.timeout is None or changed.timeout > 0) and changed.max_steps > 0):
         raise InvalidInput("timeout and max_steps must be above 0")
-    return changed
+    return (
+        replace(changed, model=changed.model.taking(changed.params)) if changed.model else changed
+    )
 
 
 def _check_kinds(options: Mapping[str, Any]) -> None:
@@ -103,12 +105,15 @@ def _check_kinds(options: Mapping[str, Any]) -> None:
         if name in ("moderator", "recognizer", "prompt", "retriever", "suggester"):
             wanted, fits = "a function", value is None or callable(value)
         elif name in ("timeout", "retries", "max_steps"):
-            wanted, fits = "a number", isinstance(value, int | float)
+            wanted, fits = (
+                "a number",
+                isinstance(value, int | float) or (name, value) == ("timeout", None),
+            )
         elif name == "tools":
             wanted, fits = "a list", isinstance(value, list | tuple)
         elif name == "model":
             wanted = "a name such as openai:NAME, or what `find_model` returns"
-            fits = value is None or isinstance(value, str) or hasattr(value, "frame")
+            fits = value is None or isinstance(value, str) or hasattr(value, "taking")
         elif name == "handlers":
             wanted = "a mapping from intents to functions"
             fits = isinstance(value, Mapping) and all(map(callable, value.values()))

@@ -20,7 +20,7 @@ async def prepare(
 ) -> Request:
     """The question, if there is one, and its request share a commit. Raises `Rejected`."""
     runtime = effects.runtime
-    if incoming and (verdict := await effects.moderate(runtime.steps, incoming.message)):
+    if incoming and (verdict := await effects.moderate(incoming.message)):
         incoming = incoming._replace(verdict=verdict)
     outcome = await effects.until_ready(
         partial(_ask, runtime.contexts, spec, incoming)

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 class _InMemory(OfflineEffects):
     def __init__(self, runtime: Runtime, ref: ConversationRef, draft: Callable[[], Draft]) -> None:
-        super().__init__(runtime, ref, None)
+        super().__init__(runtime, ref, runtime.steps)
         self._draft = draft
 
     async def write(self, decide: Callable[[Draft], T]) -> T:

@@ -11,15 +11,18 @@ from turnlog.engine.model.limits import MAX_REPLY_CHARS
 from turnlog.engine.request.ports import Completion, Emit, Model
 
 _FIRST_WAIT_SECONDS = 0.4
+_LONGEST_WAIT_SECONDS = 120
 
 
 async def send(
     model: Model,
     body: bytes,
     retries: int,
+    silence: float | None,
     emit: Emit | None = None,
     notify: Callable[[str], None] | None = None,
 ) -> Completion:
+    """With a limit on `silence`, it does not wait long for a provider that says to come back."""
     delivered = 0
 
     async def deliver(kind: Literal["text", "reasoning"], text: str) -> None:
@@ -33,12 +36,13 @@ async def send(
     attempt = 0
     while True:
         try:
-            return await model.send(body, deliver)
+            return await model.send(body, deliver, silence)
         except ProviderError as error:
             wait = error.retry_after
             if wait is None:
                 wait = _FIRST_WAIT_SECONDS * 2**attempt * random.uniform(0.5, 1)
             too_late = anyio.current_time() + wait >= anyio.current_effective_deadline()
+            too_late |= bool(silence) and wait > _LONGEST_WAIT_SECONDS
             if delivered or not error.retryable or attempt >= retries or too_late:
                 raise
             if notify:

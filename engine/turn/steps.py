@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import BaseModel
 
 from turnlog.engine.model.messages import Verdict
 from turnlog.engine.model.parts import Passage
+from turnlog.engine.request.params import provider_of, side_params
 from turnlog.engine.request.ports import Model, Options
+from turnlog.engine.request.record import RequestSpec
 from turnlog.engine.turn.calling import MaybeAwaitable
 from turnlog.engine.turn.question import Intent, Question
 
 if TYPE_CHECKING:
     from turnlog.engine.turn.tools import Tool
+
+LONGEST_TURN_SECONDS = 3_600
+LONGEST_SILENCE_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +54,7 @@ class Steps:
 
     model: Model | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
-    timeout: float = 120
+    timeout: float | None = None
     retries: int = 2
     keep_reasoning: bool = False
     tools: Sequence[Tool] = ()
@@ -66,6 +71,29 @@ class Steps:
     @property
     def guided(self) -> bool:
         return bool(self.recognizer or self.prompt or self.retriever)
+
+    @property
+    def seconds(self) -> float:
+        """How long the whole turn may take."""
+        return self.timeout or LONGEST_TURN_SECONDS
+
+    @property
+    def silence(self) -> float | None:
+        """How long a provider, a tool or a step may give no sign of life. A `timeout` that was
+        given is the only limit."""
+        return None if self.timeout else LONGEST_SILENCE_SECONDS
+
+    def beside(self, spec: RequestSpec) -> Steps:
+        """For the summaries of a request that a caller's own client makes. Those of its parameters
+        that say where text may go hold for them too, if they go to the same provider."""
+        params, model = spec.options.params, self.model
+        if not (
+            params
+            and model
+            and provider_of(model.name) == provider_of(spec.format.name or "openai")
+        ):
+            return self
+        return replace(self, params={**self.params, **side_params(params, is_same_model=False)})
 
     def options(self) -> Options:
         """What these steps put into each request."""

@@ -11,13 +11,12 @@ import anyio
 from pydantic import BaseModel, ValidationError
 
 from turnlog.engine.decide import exchange
-from turnlog.engine.decide.overflow import learn_limit
 from turnlog.engine.decide.plan import Found, Need, next_request
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
-from turnlog.engine.model.errors import NoModel, OverBudget, first_problem
-from turnlog.engine.model.failures import ContextTooLong, TurnFailed
+from turnlog.engine.model.errors import NoModel, first_problem
+from turnlog.engine.model.failures import RequestRefused, TurnFailed
 from turnlog.engine.model.limits import clean_json, clean_object, clean_text
 from turnlog.engine.model.messages import NewMessage
 from turnlog.engine.model.parts import (
@@ -32,8 +31,10 @@ from turnlog.engine.model.parts import (
 )
 from turnlog.engine.request.ports import Completion, Model
 from turnlog.engine.request.record import Request, RequestSpec
+from turnlog.engine.turn.calling import within
 from turnlog.engine.turn.guidance import ask_aside, guide, suggest_next
 from turnlog.engine.turn.question import Question
+from turnlog.engine.turn.recovery import Recovery
 from turnlog.engine.turn.reply import Reply
 from turnlog.engine.turn.sending import send
 from turnlog.engine.turn.steps import Answer, Steps
@@ -41,7 +42,6 @@ from turnlog.engine.turn.tools import answer_call
 from turnlog.engine.turn.updates import Update, Updates
 from turnlog.engine.turn.writer import TurnWriter
 
-_MOST_SHRINKS = 3
 _MOST_CORRECTIONS = 2
 _SNIPPET_CHARS = 300
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
@@ -53,12 +53,11 @@ class ToolLoop:
     def __init__(
         self,
         writer: TurnWriter,
-        steps: Steps,
         spec: RequestSpec | None,
         updates: Updates,
         conversation: ConversationAt,
     ) -> None:
-        self._writer, self._steps, self._updates = writer, steps, updates
+        self._writer, self._steps, self._updates = writer, writer.steps, updates
         self._contexts = writer.runtime.contexts
         self._spec = spec and spec.answering(conversation.state.turn_question)
         self._passages: Sequence[Passage] = ()
@@ -78,14 +77,15 @@ class ToolLoop:
         """The reply that ends the turn. `request` is the first, if it is recorded already."""
         steps = self._steps
         if steps.guided:
-            guidance = await guide(self._writer, steps, self._question)
+            with within(steps.silence, "a step before the reply"):
+                guidance = await guide(self._writer, steps, self._question)
             self._question, self._passages = guidance.question, guidance.passages
             if guidance.answer:
                 return await self._give(guidance.answer)
         if steps.model is None or self._spec is None:
             raise NoModel
         reply = await self._converse(steps.model, self._spec, request)
-        if steps.suggester:
+        if steps.suggester and not _is_refused(reply):
             question = self._question = replace(self._question, reply=text_of(reply.content))
             try:
                 suggestions = await suggest_next(steps.suggester, steps.moderator, question)
@@ -96,7 +96,7 @@ class ToolLoop:
 
     async def _give(self, answer: Answer) -> NewMessage:
         text, data = clean_text(answer.text), clean_json(answer.data, "the answer's data")
-        self.reply = Reply(self._updates, None)
+        self.reply = Reply(self._updates, self._steps)
         await self.reply.emit("text", text)
         return NewMessage.of("assistant", text, data=data, redirect=answer.redirect)
 
@@ -104,10 +104,13 @@ class ToolLoop:
         self, model: Model, spec: RequestSpec, request: Request | None
     ) -> NewMessage:
         steps, corrections = self._steps, 0
+        recovery = Recovery(self._writer, model, spec, self._notify)
         for step in range(1, steps.max_steps + 1):
             if step == steps.max_steps > 1:
-                spec = spec._replace(options=spec.options._replace(allow_calls=False))
-            reply = await self._one_reply(model, spec, request)
+                recovery.spec = recovery.spec.with_options(allow_calls=False)
+            reply = await self._one_reply(model, recovery, request)
+            if _is_refused(reply):
+                return reply
             request = None
             calls = [part for part in parts_of(reply.content) if isinstance(part, ToolCall)]
             if calls and steps.tools:
@@ -127,37 +130,44 @@ class ToolLoop:
         raise TurnFailed(f"the model had not answered after {steps.max_steps} steps")
 
     async def _one_reply(
-        self, model: Model, spec: RequestSpec, request: Request | None
+        self, model: Model, recovery: Recovery, request: Request | None
     ) -> NewMessage:
-        steps, shrinks = self._steps, 0
+        steps = self._steps
 
         def decide(draft: Draft, found: Found) -> Request | Need:
-            return next_request(draft, self._contexts, spec, found)
+            return next_request(draft, self._contexts, recovery.spec, found)
 
         while True:
-            request = request or await self._writer.until_ready(decide)
-            self._cite(request)
-            self.reply = reply = Reply(self._updates, steps.moderator, request.event)
+            sent, request = request or await self._writer.until_ready(decide), None
+            self._cite(sent)
+            self.reply = reply = Reply(self._updates, steps, sent.event)
             try:
-                done = await send(model, request.body, steps.retries, reply.emit, self._notify)
-            except ContextTooLong as error:
-                if reply.text or (shrinks := shrinks + 1) > _MOST_SHRINKS:
+                done = await send(
+                    model, sent.body, steps.retries, steps.silence, reply.emit, self._notify
+                )
+            except RequestRefused as error:
+                if reply.has_begun or not await recovery.after_refusal(sent, error):
                     raise
-                await self._shrink(spec, request.tokens, error)
-                request = None
-            else:
-                await reply.finish()
-                kept = replace(done, parts=_kept_parts(done, steps, request.event.seq))
-                return kept.message(latency_ms=reply.latency_ms)
+                continue
+            await reply.finish()
+            done = replace(done, parts=_kept_parts(done, steps, sent.event.seq))
+            if reply.text or not await recovery.after_blank(sent, done):
+                await recovery.after_success(sent)
+                return self._as_message(done, reply)
 
-    async def _shrink(self, spec: RequestSpec, refused: int, error: ContextTooLong) -> None:
-        try:
-            await self._writer.write(
-                lambda draft: learn_limit(draft, self._contexts, spec.context, refused, error)
+    def _as_message(self, done: Completion, reply: Reply) -> NewMessage:
+        """Raises `TurnFailed` if the model never got as far as its answer."""
+        is_blank = not text_of(tuple(done.parts)).strip()
+        if done.is_refused and is_blank:
+            self._updates.add(Update("text", self._steps.refusal))
+            done = replace(done, parts=[TextPart(text=self._steps.refusal)])
+        if done.reason == "length" and is_blank:
+            reply.usage = done.usage
+            raise TurnFailed(
+                "the model reached its limit of output tokens before it had written any answer; "
+                "raise `max_tokens` in `params`"
             )
-        except OverBudget:
-            raise error from None
-        self._notify("the provider found the request too long; compacting")
+        return done.message(latency_ms=reply.latency_ms)
 
     def _cite(self, request: Request) -> None:
         for n in request.context.passages:
@@ -186,7 +196,8 @@ class ToolLoop:
         member = self._question.message.member
 
         async def run(call: ToolCall) -> None:
-            result = await answer_call(call, tools, self._question)
+            with within(self._steps.silence, f"the tool {call.name}"):
+                result = await answer_call(call, tools, self._question)
             record = partial(exchange.accept, message=result, member=member)
             message = await self._writer.write(record)
             self._updates.add(Update("tool_result", message=message, call=call))
@@ -210,8 +221,8 @@ def _kept_parts(completion: Completion, steps: Steps, request: int) -> list[Part
     ids: set[str] = set()
     for part in completion.parts:
         if isinstance(part, ToolCall):
-            if completion.reason == "length":
-                continue  # its arguments may be cut short
+            if completion.reason == "length" or completion.is_refused:
+                continue  # its arguments may be cut short, or be what was refused
             if not part.id or part.id in ids:  # results finish in any order, and pair by id
                 part = part.model_copy(update={"id": f"call_{request}_{len(parts)}"})
             ids.add(part.id)
@@ -220,6 +231,10 @@ def _kept_parts(completion: Completion, steps: Steps, request: int) -> list[Part
     if ids or steps.keep_reasoning or (steps.tools and any(map(_is_always_wanted, parts))):
         return parts
     return [part for part in parts if isinstance(part, TextPart)]
+
+
+def _is_refused(reply: NewMessage) -> bool:
+    return reply.extra.get("status") == "refused"
 
 
 def _is_always_wanted(part: Part) -> bool:

@@ -14,7 +14,7 @@ from turnlog.engine.decide.reference import ConversationRef
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import ConversationClosed, InvalidInput, NoModel, TurnlogError
-from turnlog.engine.model.failures import TurnFailed
+from turnlog.engine.model.failures import Silence, TurnFailed
 from turnlog.engine.model.limits import clean_text
 from turnlog.engine.model.messages import NewMessage, Verdict
 from turnlog.engine.model.parts import Status, text_of
@@ -106,7 +106,7 @@ class Turn:
         """The whole turn, with no reader. Raises only if the question cannot be recorded."""
         runtime, ref, steps = self._runtime, self._ref, self._steps
         async with runtime.queue.in_line((ref.name, ref.generation)):
-            begun = await begin(Effects(runtime, ref, steps.model), steps, self._spec, self._asked)
+            begun = await begin(Effects(runtime, ref, steps), self._spec, self._asked)
             self.seq = begun.reply.turn if begun.reply else begun.conversation.state.turn
             self._updates.add(Update("begin", message=begun.question))
             if self._entered:
@@ -121,11 +121,11 @@ class Turn:
 
     async def _answer(self, begun: Begun) -> e.MessageAdded:
         steps = self._steps
-        writer = TurnWriter(self._runtime, self._ref, steps.model, self.seq)
-        tool_loop = ToolLoop(writer, steps, self._spec, self._updates, begun.conversation)
+        writer = TurnWriter(self._runtime, self._ref, steps, self.seq)
+        tool_loop = ToolLoop(writer, self._spec, self._updates, begun.conversation)
         reply, verdict = None, None
         status: Status = "interrupted"
-        self._scope = anyio.CancelScope(deadline=anyio.current_time() + steps.timeout)
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + steps.seconds)
         if self._stopped:
             self._scope.cancel()
         running = (begun.conversation.stream, self.seq)
@@ -145,6 +145,8 @@ class Turn:
             error = _innermost(raised)
             if isinstance(error, Blocked):
                 status, verdict = "rejected", error.verdict
+            elif isinstance(error, Silence):
+                status = "timeout"
             elif not isinstance(error, TurnLost | ConversationClosed):
                 status, self.error = "failed", _as_ours(error)
         finally:  # also when the caller's task is cancelled
@@ -158,8 +160,8 @@ class Turn:
         reply = tool_loop.reply
         text = self._steps.refusal if status == "rejected" else reply.text if reply else ""
         error = clean_text(str(self.error)[:2_000]) if self.error else None
-        latency_ms = reply.latency_ms if reply else None
-        return NewMessage.of("assistant", text, status=status, error=error, latency_ms=latency_ms)
+        measured = {"latency_ms": reply.latency_ms, "usage": reply.usage} if reply else {}
+        return NewMessage.of("assistant", text, status=status, error=error, **measured)
 
     async def _end(
         self, writer: TurnWriter, tool_loop: ToolLoop, ending: NewMessage, verdict: Verdict | None
@@ -191,7 +193,7 @@ class Turn:
         if notice:
             self._updates.add(Update("notice", notice))
         if status == "completed" and self._steps.model:
-            summarize_ahead(self._runtime, self._ref, self._steps.model)
+            summarize_ahead(self._runtime, self._ref, self._steps)
         return reply
 
     async def _unrecorded(self, ending: NewMessage, error: Exception) -> e.MessageAdded:

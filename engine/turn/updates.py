@@ -24,8 +24,9 @@ UpdateType = Literal[
     "timeout",
     "failed",
     "rejected",
+    "refused",
 ]
-ENDINGS = frozenset({"completed", "interrupted", "timeout", "failed", "rejected"})
+ENDINGS = frozenset({"completed", "interrupted", "timeout", "failed", "rejected", "refused"})
 
 
 class Update(NamedTuple):

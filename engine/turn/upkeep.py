@@ -44,7 +44,7 @@ def _summarize_if_idle(runtime: Runtime, ref: ConversationRef, draft: Draft) -> 
     if not through:
         return False
     need = NeedsSummary(draft, through, draft.policy.max_tokens)
-    effects = BlockingEffects(runtime, ref, runtime.steps.model)
+    effects = BlockingEffects(runtime, ref, runtime.steps)
     attempt = run_blocking(effects.summarize(need, in_background=True))
     if attempt.outcome == "extracted":
         ref.write(partial(take_in, attempt=attempt))

@@ -12,11 +12,11 @@ from turnlog.engine.decide.lease import HEARTBEAT_SECONDS, SAVE_SECONDS
 from turnlog.engine.decide.reference import ConversationRef
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
-from turnlog.engine.request.ports import Model
 from turnlog.engine.request.text import Text
 from turnlog.engine.turn.effects import Effects
 from turnlog.engine.turn.reply import Reply
 from turnlog.engine.turn.runtime import Runtime
+from turnlog.engine.turn.steps import Steps
 
 T = TypeVar("T")
 
@@ -26,10 +26,8 @@ class TurnLost(Exception):
 
 
 class TurnWriter(Effects):
-    def __init__(
-        self, runtime: Runtime, ref: ConversationRef, model: Model | None, turn: int
-    ) -> None:
-        super().__init__(runtime, ref, model)
+    def __init__(self, runtime: Runtime, ref: ConversationRef, steps: Steps, turn: int) -> None:
+        super().__init__(runtime, ref, steps)
         self.turn = turn
         self._saving = anyio.Lock(fast_acquire=True)
 

@@ -18,16 +18,23 @@ def account_of(layout: Layout) -> Account:
     dropped = layout.window.entries[: bisect_left(layout.window.entries, start, key=SEQ)]
     ranges += [(seq, seq, "unpaired") for seq in late_results(dropped) if seq >= start]
     ranges += [
-        (first if fate == "history_off" else max(first, start), last, fate)
+        (first if fate in ("history_off", "withheld") else max(first, start), last, fate)
         for first, last, fate in layout.allowed.left_out
     ]
     for entry in sent.history:
         if entry.limit is not None or entry.result_limit is not None:
             ranges += [(seq, seq, "clipped") for seq in entry.clipped()]
+    ranges += [
+        (entry.seq, entry.seq, "without_attachments")
+        for entry in sent.history
+        if entry.without_attachments
+    ]
     ranges += [(pin.seq, pin.seq, "pinned") for pin in layout.fixed.pins]
     ranges += [(quote.seq, quote.seq, "quoted") for quote in sent.quotes.messages]
-    if layout.question and layout.question.seq < start:
-        ranges.append((layout.question.seq, layout.question.seq, "verbatim"))
+    if (question := layout.question) and question.without_attachments:
+        ranges.append((question.seq, question.seq, "without_attachments"))
+    elif question and question.seq < start:
+        ranges.append((question.seq, question.seq, "verbatim"))
     return [span for span in ranges if span[0] <= span[1]]
 
 

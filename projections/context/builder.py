@@ -15,6 +15,7 @@ from turnlog.projections.context import pointing, wording
 from turnlog.projections.context.account import account_of
 from turnlog.projections.context.compose import compose
 from turnlog.projections.context.cut import Strategy, due_through
+from turnlog.projections.context.entry import UNSURE
 from turnlog.projections.context.extension import extended, extensible
 from turnlog.projections.context.layout import Layout, lay_out
 from turnlog.projections.context.recall import Ranker, Scope, recall
@@ -84,7 +85,8 @@ class ContextBuilder:
             account=account_of(layout),
             passages=layout.passages.numbers,
             start=layout.start,
-            due=due_through(layout, self._strategy),
+            due=due_through(layout, self._strategy) if spec.compacts else 0,
+            unsure=sum(map(UNSURE, [*layout.sent.history, *filter(None, [layout.question])])),
         )
 
     def recall(self, conversation: ConversationAt, context: Context) -> list[Recalled]:

@@ -2,29 +2,46 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from operator import attrgetter
 
 from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.media import Attachment
 from turnlog.engine.model.parts import (
     FilePart,
     ImagePart,
+    Opaque,
+    Reasoning,
     TextPart,
     ToolCall,
     ToolResult,
+    parts_of,
     result_of,
 )
-from turnlog.engine.model.tokens import MESSAGE_TOKENS, Counter, count_content, estimate
+from turnlog.engine.model.tokens import (
+    CALL_TOKENS,
+    MESSAGE_TOKENS,
+    Counter,
+    attachments_of,
+    count_words,
+    estimate,
+    tokens_attached,
+    unsure_tokens,
+)
 from turnlog.engine.request.blocks import AnsweredCall, Attached, Block, Item, merge_text
 from turnlog.engine.request.text import Text
 from turnlog.projections.context import wording
-
-_VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-
+from turnlog.projections.context.calls import (
+    VALID_ID,
+    has_valid_arguments,
+    valid_arguments,
+    valid_name,
+)
 
 SEQ = attrgetter("seq")
 TOKENS = attrgetter("tokens")
+UNSURE = attrgetter("unsure")
 _DERIVED = frozenset({"plain_message", "rendered", "digest", "merged", "_worded", "_variants"})
 
 
@@ -33,7 +50,8 @@ class Entry(Block):
 
     `results` has the result of each of `calls`, and `last` is the seq of its last message. It
     `is_interleaved` if other entries began before that. Text past `limit` tokens, and results past
-    `result_limit`, are clipped. `size` counts its messages.
+    `result_limit`, are clipped. Its `withheld` messages are placeholders. `size` counts its
+    messages, and `unsure` its attachments' and reasoning's tokens.
     """
 
     message: MessageAdded
@@ -46,7 +64,10 @@ class Entry(Block):
     result_limit: int | None = None
     own_ids = True
     without_calls = False
+    without_attachments = False
+    withheld: frozenset[int] = frozenset()
     size = 1
+    unsure = 0
     merged: tuple[list[Block], Block] | None = None
     """If it follows blocks of the same role: those with it, and the one that they make."""
     _worded = False
@@ -103,6 +124,12 @@ class Entry(Block):
         ]
 
     def tokens_of(self, message: MessageAdded) -> int:
+        if message.seq in self.withheld:
+            names = [CALL_TOKENS + self.count(call.name + "{}") for call in message.tool_calls]
+            return sum(names) or self.count(wording.WITHHELD)
+        if self.without_attachments and message is self.message:
+            placeholders = len(attachments_of(message.content)) * [wording.NO_ATTACHMENT]
+            return count_words(message.content, self.count) + self.count("\n\n".join(placeholders))
         return tokens_of(message, self.count)
 
     @property
@@ -111,7 +138,7 @@ class Entry(Block):
         given = [call.id for call in self.calls]
         return [
             id
-            if self.own_ids and _VALID_ID.fullmatch(id) and id not in given[:n]
+            if self.own_ids and VALID_ID.fullmatch(id) and id not in given[:n]
             else self.stand_in_id(n)
             for n, id in enumerate(given)
         ]
@@ -126,6 +153,7 @@ class Entry(Block):
             tokens = count(message.text)
         if self.limit is not None:
             tokens = min(tokens, self.limit)
+        tokens += self._wrapping_tokens()
         if message.role == "system":
             tokens += count(str(wording.note(Text())))
         elif wording.has_label(message):
@@ -137,60 +165,99 @@ class Entry(Block):
             tokens += MESSAGE_TOKENS + size
         self.tokens = MESSAGE_TOKENS + tokens
         self.size = 1 + len(self.results)
+        self.unsure = 0 if self.without_attachments else min(unsure_tokens(message), tokens)
+
+    def _wrapping_tokens(self) -> int:
+        """What we add around a text file, and around arguments that are not valid."""
+        total, count = 0, self.count
+        for n, part in enumerate(parts_of(self.message.content)):
+            if isinstance(part, FilePart) and part.text is not None:
+                total += count(str(wording.text_file(self.seq, n, FilePart(name=part.name))))
+            elif isinstance(part, ToolCall) and self.calls and not has_valid_arguments(part):
+                wrapped = str(valid_arguments(self.seq, n, part))
+                more = count(wrapped) - count(part.arguments)
+                total += min(more, self.limit or more)
+        return total
 
     def body(self) -> tuple[Sequence[Item], Sequence[AnsweredCall]]:
         if not self._worded:
-            self._body, self._worded = (self._content(), self._calls()), True
+            runs = [merge_text(run) for run in self._runs()]
+            content = self._labelled([item for run in runs for item in run])
+            self._body, self._worded = (content, self._calls(accumulate(map(len, runs)))), True
         return self._body
 
-    def _content(self) -> list[Item]:
+    def _runs(self) -> list[list[Item]]:
+        """Its content before the first call, and after each."""
         message, seq = self.message, self.seq
-        items: list[Item] = []
+        if seq in self.withheld:
+            return []
         if self.limit is not None and self.tokens_of(message) > self.limit:
             share = self.limit // (1 + len(self.calls))
-            items.append(wording.clip(wording.readable(message, calls=False), share, self.count))
-        elif isinstance(message.content, str):
-            items.append(Text.cite(seq, "content", message.content))
-        else:
-            for n, part in enumerate(message.content):
-                if isinstance(part, TextPart):
-                    items.append(Text.cite(seq, f"content.{n}.text", part.text))
-                elif not isinstance(part, ToolCall | ToolResult):
-                    items.append(Attached(part, seq, n))
-        items = merge_text(items)
-        if message.role == "system":
+            return [[wording.clip(wording.readable(message, calls=False), share, self.count)]]
+        if isinstance(message.content, str):
+            return [[Text.cite(seq, "content", message.content)]]
+        runs: list[list[Item]] = [[]]
+        for n, part in enumerate(message.content):
+            if isinstance(part, ToolCall):
+                runs += [] if self.without_calls else [[]]
+            elif not isinstance(part, ToolResult):
+                runs[-1].append(self._item(n, part))
+        return runs
+
+    def _item(self, number: int, part: TextPart | Attachment | Reasoning | Opaque) -> Item:
+        if isinstance(part, TextPart):
+            return Text.cite(self.seq, f"content.{number}.text", part.text)
+        if isinstance(part, FilePart) and part.text is not None:
+            return wording.text_file(self.seq, number, part)
+        if self.without_attachments and isinstance(part, Attachment):
+            return Text(wording.NO_ATTACHMENT)
+        return Attached(part, self.seq, number)
+
+    def _labelled(self, items: list[Item]) -> list[Item]:
+        if self.message.role == "system":
             return [wording.note(_text(items))]
-        if wording.has_label(message):
+        if wording.has_label(self.message):
             media = [item for item in items if not isinstance(item, Text)]
-            return [wording.labelled(message, _text(items)), *media]
+            return [wording.labelled(self.message, _text(items)), *media]
         return items
 
-    def _calls(self) -> list[AnsweredCall]:
+    def _calls(self, positions: Iterator[int]) -> list[AnsweredCall]:
         if not self.calls:
             return []
         numbers = [n for n, part in enumerate(self.message.parts) if isinstance(part, ToolCall)]
         return [
-            self._call(*call)
-            for call in zip(self.ids, numbers, self.calls, self.results, strict=True)
+            AnsweredCall(
+                id,
+                valid_name(call),
+                *self._arguments(number, call),
+                *self._result(result),
+                position=next(positions, None),
+            )
+            for id, number, call, result in zip(
+                self.ids, numbers, self.calls, self.results, strict=True
+            )
         ]
 
-    def _call(
-        self, id: str, number: int, call: ToolCall, result: MessageAdded | None
-    ) -> AnsweredCall:
-        arguments = wording.cited_arguments(self.seq, number, call)
+    def _arguments(self, number: int, call: ToolCall) -> tuple[Text, Text | None]:
+        """With whatever the provider attached to the call."""
+        extra = Text.cite(self.seq, f"content.{number}.extra", call.extra) if call.extra else None
+        if self.seq in self.withheld:
+            return Text("{}"), extra
         if self.limit is not None and self.count(call.arguments) > self.limit // (
             2 * len(self.calls)
         ):
-            arguments = Text(f'{{"clipped":"{len(call.arguments)} characters"}}')
-        extra = Text.cite(self.seq, f"content.{number}.extra", call.extra) if call.extra else None
-        if result is None:
-            return AnsweredCall(id, call.name, arguments, extra, Text(wording.NO_RESULT), True)
+            return Text(f'{{"clipped":"{len(call.arguments)} characters"}}'), extra
+        return valid_arguments(self.seq, number, call), extra
+
+    def _result(self, result: MessageAdded | None) -> tuple[Text, bool]:
+        """With whether the call failed."""
+        if result is None or result.seq in self.withheld:
+            return Text(wording.WITHHELD if result else wording.NO_RESULT), True
         text = wording.readable(result)
         if self.result_limit is not None:
             text = wording.clip(text, self.result_limit, self.count)
         part = result_of(result.content)
-        failed = part is not None and part.outcome != "ok"
-        return AnsweredCall(id, call.name, arguments, extra, text, failed)
+        return text, part is not None and part.outcome != "ok"
 
 
 def tokens_in(entries: Iterable[Entry]) -> int:
@@ -199,7 +266,9 @@ def tokens_in(entries: Iterable[Entry]) -> int:
 
 
 def tokens_of(message: MessageAdded, count: Counter) -> int:
-    return message.tokens if count is estimate else count_content(message.content, count)
+    if count is estimate:
+        return message.tokens
+    return count_words(message.content, count) + tokens_attached(message)
 
 
 def sendable(message: MessageAdded) -> bool:

@@ -51,6 +51,8 @@ def extensible(layout: Layout, spec: ContextSpec, context: Context) -> Extensibl
         return None
     if state.guidance > question.seq or state.floor > question.seq or layout.window.unpaired:
         return None
+    if not spec.compacts or question.without_attachments or question.seq in state.withheld:
+        return None
     fates = [fate for _, _, fate in context.account]
     exceptions = context.account[fates.index("verbatim") + 1 :]
     has_slid = layout.demand > budget.capacity or not layout.exchanges.is_whole
@@ -70,7 +72,7 @@ def extended(
     state, policy = conversation.state, conversation.policy
     if last.settings != _settings(state, spec) or state.guidance > last.question.seq:
         return None
-    budget = budget_of(conversation, spec.model)
+    budget = budget_of(conversation, spec)
     gained = budget.capacity - last.budget.capacity
     window = window_of(conversation, budget.capacity, count)
     added = _added(window, last.question, spec.question or state.question)
@@ -106,6 +108,7 @@ def extended(
         *(before.system, blocks, budget.as_counted(estimate), estimate, budget.tokens),
         *(question.seq, before.summary, account),
         start=start,
+        unsure=before.unsure,
     )
     has_slid = last.has_slid or dropped > 0
     return Extensible(
@@ -123,7 +126,8 @@ def extended(
 def _settings(state: State, spec: ContextSpec) -> tuple[object, ...]:
     """All that shapes a context, beside its messages and the model's count of tokens."""
     history = (state.withdrawals, state.cleared, state.floor, state.summary, state.pins)
-    return *history, state.policy, state.prompt, state.skills, spec.reserved
+    withheld = (state.withheld, state.withheld_attachments, spec.model, spec.compacts)
+    return *history, *withheld, state.policy, state.prompt, state.skills, spec.reserved
 
 
 def _goes_by_tokens_alone(policy: Policy) -> bool:

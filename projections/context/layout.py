@@ -7,21 +7,16 @@ from turnlog.engine.model.tokens import Counter
 from turnlog.engine.request.context import ContextSpec
 from turnlog.projections.context.entry import Entry
 from turnlog.projections.context.rules.allowed import Allowed, allowed_history
-from turnlog.projections.context.rules.budget import UNLIMITED, Budget, budget_of
+from turnlog.projections.context.rules.budget import UNLIMITED, Budget, budget_of, stretched_to
 from turnlog.projections.context.rules.caps import capped
 from turnlog.projections.context.rules.exchanges import Exchanges
-from turnlog.projections.context.rules.fixed import (
-    Fixed,
-    fixed_part,
-    guidance_of,
-    question_of,
-    room_beside,
-)
+from turnlog.projections.context.rules.fixed import Fixed, fixed_part, guidance_of, question_of
 from turnlog.projections.context.rules.giving_way import Yielding, give_way
 from turnlog.projections.context.rules.passages import Passages, passages_within
 from turnlog.projections.context.rules.quotes import Quotes, quotes_of
-from turnlog.projections.context.rules.summary import summary_of
+from turnlog.projections.context.rules.summary import Summary, summary_of
 from turnlog.projections.context.rules.window import Window, window_of
+from turnlog.projections.context.rules.withheld import with_allowed_attachments, withheld_from
 
 
 @dataclass(slots=True)
@@ -60,31 +55,38 @@ class Layout:
 def lay_out(conversation: ConversationAt, spec: ContextSpec, count: Counter) -> Layout:
     """Raises `OverBudget`."""
     policy, state = conversation.policy, conversation.state
-    budget = budget_of(conversation, spec.model)
+    budget, withheld = budget_of(conversation, spec), withheld_from(conversation, spec)
     capacity = budget.capacity
     window = window_of(conversation, capacity, count)
 
     seq = spec.question or state.question
     question = question_of(conversation, window, seq, count)
+    question = question and with_allowed_attachments(question, withheld)
     member = question.message.member if question else None
     guidance = guidance_of(conversation, seq)
-    allowed = allowed_history(conversation, window, question, member)
+    allowed = allowed_history(conversation, window, question, member, withheld)
     is_answered = allowed.is_answered
     asked = question.tokens if question else 0
-    fixed = fixed_part(conversation, guidance, member, spec.reserved, capacity - asked, count)
+    room = capacity - asked
+    fixed = fixed_part(conversation, guidance, member, spec.reserved, room, withheld, count)
     if is_answered and fixed.tokens + asked > capacity:  # it is now history like the rest
         question, asked = None, 0
-        allowed = allowed_history(conversation, window, None, member)
-    room = room_beside(fixed.tokens + asked, budget, policy)
+        allowed = allowed_history(conversation, window, None, member, withheld)
+    budget = stretched_to(fixed.tokens + asked, budget, policy)
+    capacity = budget.capacity
+    room = capacity - fixed.tokens - asked
 
     quotes, passages = Quotes(), Passages()
     if question and not is_answered:
-        quotes = quotes_of(conversation, question.message, count)
+        quotes = quotes_of(conversation, question.message, withheld, count)
         if guidance:
             passages = passages_within(guidance, room - quotes.tokens, capacity, count)
     room -= passages.tokens
     sent_anyway = [*quotes.messages, *fixed.pins, *([question.message] if question else [])]
-    wanted = Yielding(allowed.entries, summary_of(conversation, sent_anyway, count), quotes)
+    summary = summary_of(conversation, sent_anyway, count)
+    if summary.event and not withheld.sends(summary.event.seq):
+        summary = Summary()
+    wanted = Yielding(allowed.entries, summary, quotes)
     demand = capacity - room + wanted.tokens
 
     is_whole = window.start <= state.floor

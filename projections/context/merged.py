@@ -14,7 +14,7 @@ class Merged(Block):
 
     def __init__(self, run: list[Block], usual: Sequence[Block] | None) -> None:
         content = merge_text([item for block in run for item in block.body()[0]])
-        calls = [call for block in run for call in block.body()[1]]
+        calls = [call._replace(position=None) for block in run for call in block.body()[1]]
         super().__init__(run[0].role, content, calls, usual, run[0].message)
         self.run = run
 

@@ -40,7 +40,8 @@ class Scope:
         self.after = max(conversation.state.cleared - 1, 0)
 
     def allows(self, message: MessageAdded) -> bool:
-        return may_see(self.conversation.policy, self.member, message)
+        is_withheld = message.seq in self.conversation.state.withheld
+        return may_see(self.conversation.policy, self.member, message) and not is_withheld
 
     def messages(self, after: int = 0) -> Iterator[MessageAdded]:
         """Oldest first. A ranker with its own index passes the last seq that it has seen."""

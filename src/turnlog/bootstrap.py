@@ -60,7 +60,7 @@ class Wiring(Runtime):
     def scratch(self) -> Iterator[Wiring]:
         """An empty log with the same model and parts, which is thrown away."""
         parts = (self.contexts.count, self.summary_function, self._strategy, self._own_ranker)
-        steps = Steps(self.steps.model)
+        steps = Steps(self.steps.model, self.steps.params)
         with scratch_store() as store, closing(Wiring(store, steps, None, *parts)) as wiring:
             yield wiring
 

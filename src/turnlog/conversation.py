@@ -138,11 +138,13 @@ class Conversation(ConversationRecord):
     ) -> Coroutine[Any, Any, Request]:
         wiring, given = self._wiring, prepare_options(options)
         model, name = wiring.steps.model, options.get("model")
-        format = model if model and not name else find_format(name)
+        format = model.for_own_client if model and not name else find_format(name)
         spec = RequestSpec.of(format, given, wiring.contexts.count, prepared=True)
         incoming = None if message is None else read_question(message, options)
         member = None if incoming else read_member(options)
-        return prepare(effects(wiring, self._ref, model), spec, incoming, member)
+        return prepare(
+            effects(wiring, self._ref, wiring.steps.beside(spec)), spec, incoming, member
+        )
 
     def send(self, message: Input, **options: Unpack[SendOptions]) -> Turn:
         """One turn, streamed: `async with chat.send(...) as turn: async for update in turn`."""
@@ -199,8 +201,8 @@ class Conversation(ConversationRecord):
         """Withdraw a message and the rest of its exchange, and add its new wording."""
         wiring, ref = self._wiring, self._ref
         new = read_edit(visible_message(self._current(), seq).role, content)
-        effects = BlockingEffects(wiring, ref, None)
-        verdict = run_blocking(effects.moderate(wiring.steps, new)) if new.role == "user" else None
+        effects = BlockingEffects(wiring, ref, wiring.steps)
+        verdict = run_blocking(effects.moderate(new)) if new.role == "user" else None
         wiring.stop_turn(ref)
         return ref.write(partial(withdrawals.edit, seq=seq, replacement=new, verdict=verdict))
 

@@ -218,10 +218,13 @@ class ConversationRecord:
 
     def audit(self, n: int | None = None, *, reply: int | None = None) -> Audit:
         """Request `n`, the one that produced a `reply`, or the last. Raises `NotFound`."""
+        from turnlog.adapters.wire.formats import read_request
         from turnlog.projections.audit import audit, audit_reply
 
         whole_numbers(n=n, reply=reply)
-        return audit(self._current(), n) if reply is None else audit_reply(self._current(), reply)
+        if reply is None:
+            return audit(self._current(), n, read_request)
+        return audit_reply(self._current(), reply, read_request)
 
     def search(self, query: str, limit: int | None = 20, *, all: bool = False) -> Hits:
         from turnlog.projections.search.query import search

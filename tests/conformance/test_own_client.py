@@ -37,7 +37,7 @@ def test_thinking_goes_back_only_after_the_prefix_that_it_was_signed_for(opened,
 
     body = for_anthropic(opened().conversation("c", system=prompt))  # as in another process
 
-    strict.anthropic(body, {"signed": ("Cairo first.", signed_for)})
+    strict.anthropic(body, {"signed": ("Cairo first.", signed_for, [])})
     assert (THINKING in body["messages"][1]["content"]) == (prompt == "Be brief.")
 
 
@@ -55,7 +55,7 @@ def test_a_reply_is_not_linked_to_a_request_that_a_later_message_overtook(log):
         ("Hello", "must be a mapping"),
         (user("Hello"), "of the assistant"),
         ({"choices": []}, "bad response"),
-        ({"object": "response"}, "'output' is missing"),
+        ({"object": "response"}, "bad response"),
     ],
 )
 def test_what_is_no_reply_is_refused(log, response, problem):

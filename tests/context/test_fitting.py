@@ -169,7 +169,7 @@ def test_things_give_way_in_order(opened):
     assert lost == list(has)
 
 
-def test_media_is_priced_by_kind_and_not_by_length(log):
+def test_media_is_not_priced_by_the_length_of_its_base64(log):
     def tokens(size):
         image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * size}}
         file = {
@@ -180,7 +180,7 @@ def test_media_is_priced_by_kind_and_not_by_length(log):
         assert context.messages[0]["content"][1:] == [image, file]
         return context.tokens
 
-    assert 1_000 < tokens(10) == tokens(2_000_000) < 3_000
+    assert 1_000 < tokens(10) == tokens(2_000_000) < 4_000
 
 
 def test_an_exact_counter_is_kept_to(opened):

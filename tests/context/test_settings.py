@@ -167,10 +167,8 @@ def test_summaries_can_use_a_model_of_their_own(opened, provider, monkeypatch):
     )
     chat.extend(small_talk(26))
     chat.ask("Hi")
-    assert [(body["model"], body.get("max_tokens")) for body in provider.requests] == [
-        ("small", 77),
-        ("big", None),
-    ]
+    assert [body["model"] for body in provider.requests] == ["small", "big"]
+    assert "at most 38 words" in provider.requests[0]["messages"][0]["content"]
 
 
 def bot(opened, provider, context="", **options):

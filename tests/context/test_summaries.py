@@ -141,11 +141,11 @@ def test_a_span_that_the_summariser_cannot_read_is_split(opened, provider):
 
 
 def test_a_summariser_that_only_reasoned_is_given_more_room(opened, provider):
-    chat = opened(policy=POLICY, model=provider.model("openai:gpt-5")).conversation("a")
+    chat = opened(policy=POLICY, model=provider.model("anthropic:m")).conversation("a")
     chat.extend(small_talk(26))
     provider.summaries.append(says(reasoning="Hmm", finish="length"))
     chat.ask("Next")
-    assert [body["max_completion_tokens"] for body in provider.requests[:2]] == [320, 4_320]
+    assert [body["max_tokens"] for body in provider.requests[:2]] == [4_096, 32_000]
     assert chat.summaries()
 
 

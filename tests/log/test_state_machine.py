@@ -13,7 +13,7 @@ import turnlog
 from tests import strict
 from tests.talk import seen, small_talk, sql
 from turnlog.adapters.wire.chat_completions.request import ChatFormat
-from turnlog.engine.request.ports import Completion
+from turnlog.engine.request.ports import Completion, Model
 
 NAMES = st.sampled_from(["a", "b", "c"])
 PICK = st.integers(0, 10_000)
@@ -24,8 +24,8 @@ POLICIES = st.builds(
 )
 
 
-class Echo(ChatFormat):
-    async def send(self, body, emit):
+class Echo(ChatFormat, Model):
+    async def send(self, body, emit, silence=None):
         await emit("text", "An answer.")
         return Completion([turnlog.TextPart(text="An answer.")])
 

@@ -158,7 +158,7 @@ def test_provider_errors_reasoning_and_tool_data_are_hidden(serve, as_user, prov
     provider.will(
         calls(("look_up", {"key": "SECRET"}), reasoning="SECRET thought"),
         refuses(429, "SECRET account is busy", retry_after="0"),
-        refuses(400, "SECRET account is closed"),
+        refuses(403, "SECRET account is closed"),
     )
     events = ann.ask(chat, "Hello")
     assert [event.name for event in events] == ["answer_begin", "tool_call", "tool_result", "error"]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from itertools import takewhile
 
 import pytest
 
@@ -25,7 +26,7 @@ def start(*arguments):
 def test_a_kill_loses_nothing_acknowledged_and_leaves_no_half_batch(store, seed):
     job, rng = JOBS[seed % len(JOBS)], random.Random(seed)
     with start("-m", "tests.trust.victim", store, job) as victim:
-        lines = list(iter(victim.stdout.readline, "ready\n"))
+        lines = list(takewhile(lambda line: line != "ready\n", victim.stdout))
         time.sleep(rng.uniform(0, 0.25))
         victim.kill()
         lines += victim.stdout.readlines()

@@ -10,14 +10,14 @@ import sys
 import turnlog
 from tests.talk import small_talk
 from turnlog.adapters.wire.chat_completions.request import ChatFormat
-from turnlog.engine.request.ports import Completion
+from turnlog.engine.request.ports import Completion, Model
 
 BATCH = 7
 JOBS = ("setup", "appends", "compactions", "streams", "views", "purges")
 
 
-class Quick(ChatFormat):
-    async def send(self, body, emit):
+class Quick(ChatFormat, Model):
+    async def send(self, body, emit, silence=None):
         for word in ("A ", "short ", "reply."):
             await emit("text", word)
         return Completion([turnlog.TextPart(text="A short reply.")])

@@ -12,7 +12,7 @@ import orjson
 import turnlog
 from turnlog.adapters.cli.demo import script
 from turnlog.adapters.wire.chat_completions.request import ChatFormat
-from turnlog.engine.request.ports import Completion, Emit
+from turnlog.engine.request.ports import Completion, Emit, Model
 
 ID = "demo"
 POLICY = turnlog.Policy(
@@ -20,13 +20,13 @@ POLICY = turnlog.Policy(
 )
 
 
-class RecordedModel(ChatFormat):
+class RecordedModel(ChatFormat, Model):
     def __init__(self) -> None:
         super().__init__("recorded", "support")
         self._replies = iter(enumerate(reply for _, reply in script.EXCHANGES))
         self._summaries = iter(script.SUMMARIES)
 
-    async def send(self, body: bytes, emit: Emit) -> Completion:
+    async def send(self, body: bytes, emit: Emit, silence: float | None = None) -> Completion:
         if orjson.loads(body)["messages"][0]["content"] != script.SYSTEM:
             return Completion([turnlog.TextPart(text=next(self._summaries))])
         exchange, reply = next(self._replies)

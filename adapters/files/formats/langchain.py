@@ -56,7 +56,7 @@ def read(message: Mapping[str, Any]) -> list[NewMessage]:
         result, *rest = new.content
         new.content = (result.model_copy(update={"outcome": "error"}), *rest)
     if usage := data.get("usage_metadata"):
-        cached = (usage.get("input_token_details") or {}).get("cache_read") or 0
+        cached = (usage.get("input_token_details") or {}).get("cache_read")
         sent, written = usage["input_tokens"], usage["output_tokens"]
         new.extra["usage"] = Usage(input=sent, output=written, cached=cached)
     return [new]

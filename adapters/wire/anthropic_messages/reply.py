@@ -57,7 +57,9 @@ class AnthropicReader:
     def _take_outcome(self, ending: dict[str, Any], counted: dict[str, Any]) -> None:
         self._reason = ending.get("stop_reason") or self._reason
         usage = counted.get("usage") or {}
-        self._usage.update({name: n for name, n in usage.items() if isinstance(n, int) and n})
+        for name, n in usage.items():  # a later event may repeat a count as 0
+            if isinstance(n, int) and (n or name not in self._usage):
+                self._usage[name] = n
 
     def _start(self, index: int, block: dict[str, Any]) -> Iterator[Delta]:
         if len(self._blocks) >= MAX_PARTS:
@@ -84,11 +86,13 @@ class AnthropicReader:
             for index, block in self._blocks.items()
         )
         count = self._usage.get
-        cached = count("cache_read_input_tokens", 0)
-        sent = count("input_tokens", 0) + cached + count("cache_creation_input_tokens", 0)
+        cached = count("cache_read_input_tokens")
+        sent = count("input_tokens", 0) + (cached or 0) + count("cache_creation_input_tokens", 0)
         usage = Usage(input=sent, output=count("output_tokens", 0), cached=cached)
         reason = clean_text(str(self._reason or "end_turn"))[:40]
-        return Completion(parts, _REASONS.get(reason, reason), usage if self._usage else None)
+        return Completion(
+            parts, _REASONS.get(reason, reason), usage if sent or usage.output else None
+        )
 
 
 def _part(block: dict[str, Any], grown: dict[str, str]) -> Part:

@@ -2,50 +2,64 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import orjson
-
-from turnlog.adapters.wire.body import for_this_request, shared, with_params, with_schema
+from turnlog.adapters.wire.body import (
+    CACHE_MARK,
+    cache_marked,
+    for_this_request,
+    is_signed,
+    shared,
+    with_params,
+    with_schema,
+)
+from turnlog.engine.model.media import PDF, Attachment, is_image, is_link, media_type
 from turnlog.engine.model.parts import FilePart, ImagePart, Opaque, Reasoning
-from turnlog.engine.request.blocks import AnsweredCall, Attached, Block, Item
+from turnlog.engine.request.blocks import AnsweredCall, Attached, Block, Item, merge_text
+from turnlog.engine.request.chat_format import CANNOT_TAKE, data_of
 from turnlog.engine.request.pieces import Items, Piece
 from turnlog.engine.request.ports import Options
 from turnlog.engine.request.text import RawJson, Text
 
 _MAX_TOKENS = 4_096
-_CACHE_MARK = {"type": "ephemeral"}
+_MAX_TOKENS_WITH_THINKING = 32_000
+_THINKS_BY_DEFAULT = re.compile(r"claude-(?![123]\b)")
+_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _Message = dict[str, Any]
 
 
 class AnthropicFormat:
     def __init__(self, model: str) -> None:
-        self.model, self.name = model, f"anthropic:{model}"
+        self.model = model
+        self.name: str | None = f"anthropic:{model}"
 
     def frame(self, system: Text, options: Options, messages: Items) -> Piece:
-        thinking = (options.params.get("thinking") or {}).get("budget_tokens", 0)
-        body: dict[str, Any] = {
-            "model": self.model,
-            "max_tokens": options.max_output or _MAX_TOKENS + thinking,
-        }
+        body: dict[str, Any] = {"model": self.model, "max_tokens": self._max_tokens(options)}
         if options.tools:
             body["tools"] = shared([_tool(tool) for tool in options.tools])
             body["tool_choice"] = None if options.allow_calls else {"type": "none"}
         if str(system := with_schema(system, options)).strip():
-            body["system"] = [{"type": "text", "text": system, "cache_control": _CACHE_MARK}]
+            body["system"] = [{"type": "text", "text": system, "cache_control": CACHE_MARK}]
         body["messages"] = [messages]
         body["stream"] = options.stream or None
         return with_params(body, options.params)
 
+    def _max_tokens(self, options: Options) -> int:
+        """Thinking counts toward it. The SDK refuses a high one without streaming, and other
+        servers of this format may have no room for it."""
+        thinks = options.stream and _THINKS_BY_DEFAULT.match(self.model)
+        least = _MAX_TOKENS_WITH_THINKING if thinks or options.needs_room_to_think else 0
+        budget: int = (options.params.get("thinking") or {}).get("budget_tokens", 0)
+        return max(least, _MAX_TOKENS + budget)
+
     def messages(self, blocks: Sequence[Block], options: Options) -> list[Piece]:
-        """The cache marks go before the newest user turn, and at the end of a tool loop so far."""
-        newest = max(n for n, block in enumerate(blocks) if block.role == "user")
-        marked = {newest - 1, len(blocks) - 1} - {newest}
+        marked = cache_marked(blocks)
         pieces: list[Piece] = []
         for first, last in _runs(blocks):
             run = blocks[first : last + 1]
-            thinks = [self._may_send_thinking(block, options) for block in run]
+            thinks = [is_signed(block, options, self.name) for block in run]
             if first == last and first not in marked and not thinks[0]:
                 pieces.append(run[0].piece(_messages))
                 continue
@@ -56,13 +70,9 @@ class AnthropicFormat:
                     messages[-1]["content"] += new.pop()["content"]
                 messages += new
                 if first + n in marked and messages[-1]["content"]:
-                    messages[-1]["content"][-1]["cache_control"] = _CACHE_MARK
+                    messages[-1]["content"][-1]["cache_control"] = CACHE_MARK
             pieces.append(for_this_request(messages, run, _messages))
         return pieces
-
-    def _may_send_thinking(self, block: Block, options: Options) -> bool:
-        is_signed = block.message is not None and block.message.seq in options.signed
-        return is_signed and block.is_by(self.name)
 
 
 def _runs(blocks: Sequence[Block]) -> list[tuple[int, int]]:
@@ -78,24 +88,27 @@ def _runs(blocks: Sequence[Block]) -> list[tuple[int, int]]:
 
 def _messages(block: Block, thinking: bool = False) -> list[_Message]:
     items, calls = block.body()
-    content = [found for item in items if (found := _content(item, block.role, thinking))]
-    content += [
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call)}
-        for call in calls
-    ]
+    written = block.as_written() if thinking else [*merge_text(items), *calls]
+    content = [found for item in written if (found := _content(item, block.role, thinking))]
     messages = [{"role": block.role, "content": content}]
     if calls:
         messages.append({"role": "user", "content": [_result(call) for call in calls]})
     return messages
 
 
-def _content(item: Item, role: str, thinking: bool) -> Any:
+def _content(item: Item | AnsweredCall, role: str, thinking: bool) -> Any:
+    if isinstance(item, AnsweredCall):
+        return {
+            "type": "tool_use",
+            "id": item.id,
+            "name": item.name,
+            "input": RawJson(item.arguments),
+        }
     if isinstance(item, Text):
         return {"type": "text", "text": item} if str(item).strip() else None
     part = item.part
     if isinstance(part, ImagePart | FilePart):
-        kind = "image" if isinstance(part, ImagePart) else "document"
-        return {"type": kind, "source": _source(item, part)} if role == "user" else None
+        return _attachment(item, part) if role == "user" else None
     if not thinking or part.provider != "anthropic":
         return None
     if isinstance(part, Reasoning):
@@ -108,23 +121,17 @@ def _content(item: Item, role: str, thinking: bool) -> Any:
     return RawJson(item.cite("data"))
 
 
-def _source(item: Attached, part: ImagePart | FilePart) -> dict[str, Any]:
+def _attachment(item: Attached, part: Attachment) -> dict[str, Any]:
+    kind, source = media_type(part), None
     if not part.url:
-        return {"type": "file", "file_id": item.cite("file_id")}
-    if not part.url.startswith("data:"):
-        return {"type": "url", "url": item.cite("url")}
-    comma = part.url.find(",")
-    media_type = part.url[5:comma].partition(";")[0]
-    return {"type": "base64", "media_type": media_type, "data": item.cite("url").slice(comma + 1)}
-
-
-def _input(call: AnsweredCall) -> Any:
-    """It must be an object, and another provider's model may have written anything."""
-    try:
-        is_object = isinstance(orjson.loads(str(call.arguments)), dict)
-    except orjson.JSONDecodeError:
-        is_object = False
-    return RawJson(call.arguments) if is_object else {"arguments": call.arguments}
+        source = {"type": "file", "file_id": item.cite("file_id")}
+    elif is_link(part) and (is_image(part) or kind in (PDF, "")):
+        source = {"type": "url", "url": item.cite("url")}
+    elif not is_link(part) and kind in (PDF, *_IMAGE_TYPES):
+        source = {"type": "base64", "media_type": kind, "data": data_of(item)}
+    if source is None:
+        return {"type": "text", "text": CANNOT_TAKE}
+    return {"type": "image" if is_image(part) else "document", "source": source}
 
 
 def _result(call: AnsweredCall) -> dict[str, Any]:

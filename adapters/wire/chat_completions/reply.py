@@ -1,5 +1,6 @@
 """Reading a Chat Completions answer, streamed or whole, as providers really send it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from turnlog.engine.model.parts import Opaque, Part, Reasoning, TextPart, ToolCa
 from turnlog.engine.request.ports import Completion, Delta
 
 _REASONS = {"function_call": "tool_calls", "max_tokens": "length", "model_length": "length"}
+_FILTERED = re.compile(r"content_filter|safety|sensitive|prohibited|blocklist|recitation")
 _FAILURES = ("error", "insufficient_system_resource", "network_error")
 
 
@@ -119,9 +121,11 @@ class ChatReader:
         if not (self._reason or (ended and self._answered)):
             raise ProviderError(f"the stream from {self._provider} ended early", retryable=True)
         reason = clean_text(str(self._reason or "stop"))[:40].lower()
-        reason = _REASONS.get(reason, reason)
-        if reason == "stop" and (self._calls or self._refused):
-            reason = "tool_calls" if self._calls else "refusal"
+        reason = "content_filter" if _FILTERED.search(reason) else _REASONS.get(reason, reason)
+        if self._refused and reason != "content_filter":
+            reason = "refusal"
+        elif reason == "stop" and self._calls:
+            reason = "tool_calls"
         return Completion(self._parts(), reason, self._usage)
 
     def _parts(self) -> list[Part]:
@@ -163,9 +167,10 @@ def _words(value: Any) -> str:
 
 
 def _usage(usage: dict[str, Any]) -> Usage:
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    detailed = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    cached = (detailed, usage.get("prompt_cache_hit_tokens"), usage.get("cached_tokens"))
     return Usage(
         input=usage.get("prompt_tokens") or 0,
         output=usage.get("completion_tokens") or 0,
-        cached=cached or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens") or 0,
+        cached=max((tokens for tokens in cached if tokens is not None), default=None),
     )

@@ -7,6 +7,7 @@ from turnlog.adapters.wire.values import as_result, kept
 from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.parts import Reasoning
 
+NAME = "responses"
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
 _ENDINGS = ("reasoning", "_call", "_call_output", "_list_tools", "compaction")
 
@@ -33,9 +34,11 @@ def as_message(item: Mapping[str, Any]) -> dict[str, Any]:
         return {"role": "assistant", "tool_calls": [call]}
     if kind != "reasoning":  # such as a search that the provider ran itself, which awaits no result
         return {"role": "assistant", "content": [kept(kind, item)]}
-    thoughts = item.get("summary") or ()
+    thoughts = item.get("summary") or item.get("content") or ()
     reasoning = Reasoning(text="\n\n".join(part["text"] for part in thoughts))
-    return {"role": "assistant", "content": [reasoning, kept("reasoning", item)]}
+    # Nothing is stored at the provider, so only an item that holds its own content can go back.
+    owner = NAME if item.get("encrypted_content") else "unknown"
+    return {"role": "assistant", "content": [reasoning, kept("reasoning", item, owner)]}
 
 
 def _result(output: Any) -> Any:

@@ -11,6 +11,7 @@ from turnlog.engine.model.events import Fate
 from turnlog.engine.request.account import Account
 from turnlog.projections.context.entry import SEQ, Entry
 from turnlog.projections.context.rules.window import Window, late_results
+from turnlog.projections.context.rules.withheld import Withheld, without_withheld
 
 
 class Allowed(NamedTuple):
@@ -25,7 +26,11 @@ class Allowed(NamedTuple):
 
 
 def allowed_history(
-    conversation: ConversationAt, window: Window, question: Entry | None, member: str | None
+    conversation: ConversationAt,
+    window: Window,
+    question: Entry | None,
+    member: str | None,
+    withheld: Withheld,
 ) -> Allowed:
     policy, state, entries = conversation.policy, conversation.state, window.entries
     asked = question.seq if question else state.seq + 1
@@ -47,7 +52,8 @@ def allowed_history(
         left_out.append((window.start, state.seq, "other_member"))
         earlier = [entry for entry in earlier if may_see(policy, member, entry.message)]
         later = [entry for entry in later if may_see(policy, member, entry.message)]
-    return Allowed(earlier + later, left_out, ends_with_reply(later))
+    entries, unsent = without_withheld(earlier + later, withheld)
+    return Allowed(entries, [*left_out, *unsent], ends_with_reply(later))
 
 
 def _without_calls(entry: Entry) -> Entry | None:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.members import may_see
 from turnlog.engine.model import events as e
-from turnlog.engine.model.policy import Policy
 from turnlog.engine.model.tokens import MESSAGE_TOKENS, Counter
 from turnlog.engine.request.text import Text
 from turnlog.projections.context import wording
 from turnlog.projections.context.entry import SEQ, Entry, sendable
-from turnlog.projections.context.rules.budget import UNLIMITED, Budget, size
+from turnlog.projections.context.rules.budget import UNLIMITED, size
 from turnlog.projections.context.rules.system import system_text
 from turnlog.projections.context.rules.window import Window
+from turnlog.projections.context.rules.withheld import Withheld
 
 
 class Fixed(NamedTuple):
@@ -53,12 +53,13 @@ def fixed_part(
     member: str | None,
     reserved: int,
     room: int,
+    withheld: Withheld,
     count: Counter,
 ) -> Fixed:
     """Without `preserve_system_prompt`, the prompt is left out after the first compaction, or
     when it does not fit the `room`."""
     policy, state = conversation.policy, conversation.state
-    pinned = [conversation.event(seq, e.MessageAdded) for seq in state.pins]
+    pinned = [conversation.event(seq, e.MessageAdded) for seq in state.pins if withheld.sends(seq)]
     pins = [pin for pin in pinned if sendable(pin) and may_see(policy, member, pin)]
     hint = Text()
     if guidance and guidance.hint:
@@ -72,16 +73,6 @@ def fixed_part(
         system = system_text(conversation, guidance, own_prompt=False)
         tokens = others + size(system, count)
     return Fixed(system, hint, pins, tokens)
-
-
-def room_beside(needed: int, budget: Budget, policy: Policy) -> int:
-    """Raises `OverBudget` if there is none."""
-    if needed <= budget.capacity:
-        return budget.capacity - needed
-    what = "the system prompt, tool schemas, pins and newest user message"
-    if budget.tokens != policy.max_tokens:
-        what = f"under the limit that the provider set (a new policy resets it), {what}"
-    raise budget.exceeded_by(what, needed)
 
 
 def pin_text(message: e.MessageAdded, count: Counter) -> Text:

@@ -10,6 +10,7 @@ from turnlog.engine.model.tokens import Counter
 from turnlog.engine.request.text import Text
 from turnlog.projections.context import wording
 from turnlog.projections.context.rules.budget import UNLIMITED, clip_limits, size
+from turnlog.projections.context.rules.withheld import Withheld
 
 
 class Quotes(NamedTuple):
@@ -18,11 +19,14 @@ class Quotes(NamedTuple):
     tokens: int = 0
 
 
-def quotes_of(conversation: ConversationAt, question: MessageAdded, count: Counter) -> Quotes:
+def quotes_of(
+    conversation: ConversationAt, question: MessageAdded, withheld: Withheld, count: Counter
+) -> Quotes:
     messages = [
         message
         for seq in question.quotes
         if (message := conversation.event(seq, MessageAdded)).usable
+        and withheld.sends(seq)
         and seq not in Withdrawn(conversation, seq)
     ]
     return _worded(messages, UNLIMITED, count)

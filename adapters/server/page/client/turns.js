@@ -3,7 +3,14 @@
 import { pathOf } from "./api.js";
 import { Failure, request } from "./http.js";
 
-export const ENDINGS = new Set(["answer_complete", "interrupted", "timeout", "rejected", "error"]);
+export const ENDINGS = new Set([
+  "answer_complete",
+  "interrupted",
+  "timeout",
+  "rejected",
+  "refused",
+  "error",
+]);
 
 const RETRY_MS = [200, 1000, 3000];
 const query = { markdown: true };

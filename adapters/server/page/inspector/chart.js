@@ -9,7 +9,8 @@ import { words } from "../strings/index.js";
 const FARTHEST_BUDGET = 4;
 const short = new Intl.NumberFormat("en", { notation: "compact" }).format;
 
-export const cachedShare = ({ usage }) => (usage?.input ? usage.cached / usage.input : undefined);
+export const cachedShare = ({ usage }) =>
+  usage?.input && usage.cached != null ? usage.cached / usage.input : undefined;
 
 export class Chart {
   #caption = h("figcaption");

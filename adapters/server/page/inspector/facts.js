@@ -43,6 +43,7 @@ export class Facts {
       this.#badges,
       digestBadge(audit, computed),
       purpose !== "reply" && h("span.badge", { "data-part": "summary" }, words.purpose(purpose)),
+      audit.tokens_read && h("span.badge", {}, words.partlyRead(audit.tokens_read)),
       prepared && h("span.badge", { title: words.preparedHelp }, words.prepared),
     );
   }

@@ -7,6 +7,7 @@ const GROUP_OF = {
   recalled: "recalled",
   quoted: "quoted",
   clipped: "clipped",
+  without_attachments: "clipped",
 };
 
 export const GROUPS = ["sent", "summarized", "recalled", "quoted", "clipped", "left-out"];
