@@ -169,7 +169,7 @@ class Audit:
             elif message.erased or message.status == "rejected":
                 fate = "erased" if message.erased else "rejected"
             elif fate == "verbatim" and not sendable(message):
-                fate = "empty"
+                fate = "withheld" if message.status == "refused" else "empty"
             found.append(Accounted(message, fate, reason))
         return found
 

@@ -39,13 +39,16 @@ _SPENT = re.compile(
 )
 _FLAGGED = re.compile(
     r"content[ _](?:filter|policy|management)|policy_violation|invalid_prompt|was flagged"
-    r"|data_?inspection_?failed|high risk|content exists risk|敏感",
+    r"|data_?inspection_?failed|high risk|content exists risk|safety_check|_sensitive|敏感",
     re.IGNORECASE,
 )
 _ABOUT_MEDIA = re.compile(r"\b(?:image|audio|vision|multi-?modal|file)", re.IGNORECASE)
-_ABOUT_SETTINGS = re.compile(
-    r"(?:unsupported|unknown)_parameter|unsupported_value|model_not_found|api[ _]key", re.IGNORECASE
+_ABOUT_THE_ACCOUNT_OR_SETTINGS = re.compile(
+    r'": "(?:(?:unsupported|unknown)_parameter|unsupported_value|model_not_found|billing_'
+    r"|insufficient_quota|your credit balance|you have reached your specified|api key not valid)",
+    re.IGNORECASE,
 )
+"""Only at the start of a field, since a 400 may go on to quote what a user wrote."""
 
 
 def read_failure(
@@ -74,12 +77,15 @@ def read_failure(
 
 
 def _kind(code: int | None, whole: str) -> type[ProviderError]:
-    if code in (401, 402) or _SPENT.search(whole):
+    is_spent = code != 400 and _SPENT.search(whole)
+    if code in (401, 402) or is_spent or _ABOUT_THE_ACCOUNT_OR_SETTINGS.search(whole):
         return ProviderError
     if code == 429 or (code != 413 and _RATE.search(whole)):
         # Waiting cannot help a request that alone is over the limit for a minute.
         limit, requested = _number(_LIMIT, whole), _number(_REQUESTED, whole)
-        return ContextTooLong if limit and requested and requested > limit else ProviderError
+        if limit and requested and requested > limit:
+            return ContextTooLong
+        return RequestRefused if code == 400 else ProviderError
     if code == 413 or _TOO_LONG.search(whole):
         return ContextTooLong
     if code == 451 or _FLAGGED.search(whole):
@@ -87,9 +93,7 @@ def _kind(code: int | None, whole: str) -> type[ProviderError]:
     if code in (404, 500):  # how some servers say that a model takes no images
         return RequestRefused if _ABOUT_MEDIA.search(whole) else ProviderError
     is_about_request = code in (400, 415, 422) if code else not _PASSING.search(whole)
-    return (
-        RequestRefused if is_about_request and not _ABOUT_SETTINGS.search(whole) else ProviderError
-    )
+    return RequestRefused if is_about_request else ProviderError
 
 
 def _may_pass(code: int | None, whole: str, should_retry: str | None) -> bool:

@@ -1,6 +1,7 @@
 """Reasoning that a model writes at the start of its text, as `<think>…</think>`.
 
-Open models do so wherever their server does not take it out for them.
+Open models do so wherever their server does not take it out for them. Where the server's own
+prompt ends with the opening tag, only the closing one comes, too late for what was streamed.
 """
 
 from dataclasses import replace
@@ -22,6 +23,10 @@ class ThinkTags:
     @property
     def is_past(self) -> bool:
         return self._place == "past"
+
+    @property
+    def is_inside(self) -> bool:
+        return self._place == "inside"
 
     def take(self, chunk: str) -> list[Delta]:
         text, self._held, deltas = self._held + chunk, "", list[Delta]()
@@ -55,7 +60,8 @@ def without_think_tags(completion: Completion) -> Completion:
     for part in completion.parts:
         if isinstance(part, TextPart) and not tags.is_past:
             said = {"reasoning": "", "text": ""}
-            for kind, text in (*tags.take(part.text), *tags.finish()):
+            opening = _OPENING if _is_unopened(part.text) else ""
+            for kind, text in (*tags.take(opening + part.text), *tags.finish()):
                 said[kind] += text
             parts += (
                 [Reasoning(text=said["reasoning"].strip())] if said["reasoning"].strip() else []
@@ -63,4 +69,13 @@ def without_think_tags(completion: Completion) -> Completion:
             parts += [TextPart(text=said["text"])] if said["text"] else []
         else:
             parts.append(part)
-    return replace(completion, parts=parts)
+    is_cut_off = tags.is_inside and completion.reason == "stop"
+    return replace(completion, parts=parts, reason="length" if is_cut_off else completion.reason)
+
+
+def _is_unopened(text: str) -> bool:
+    """A reply that talks about the tag has it inside a line, or as code."""
+    thought, closed, rest = text.partition(_CLOSING + "\n")
+    return (
+        bool(closed and rest.strip()) and _OPENING not in thought and thought.count("```") % 2 == 0
+    )

@@ -10,7 +10,7 @@ from turnlog.engine.decide.answers import (
     unanswered_requests,
 )
 from turnlog.engine.decide.model_limits import unread_limit
-from turnlog.engine.decide.withholding import newest_input, withhold
+from turnlog.engine.decide.withholding import presume_cause
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.members import may_see
 from turnlog.engine.log.visible import visible_message
@@ -70,8 +70,8 @@ def record_reply(
         _record_verdict(draft, added, verdict, original)
     if unread:
         draft.record(e.LimitLearned.model_validate(draft.stamp() | unread))
-    if request and added.status == "refused":  # sent again, it would be refused again
-        withhold(draft, [*newest_input(draft, request), added.seq], request)
+    if request and added.status == "refused":
+        presume_cause(draft, request)
     return added
 
 

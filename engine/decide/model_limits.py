@@ -4,6 +4,7 @@ Each time that one has to be learned again, it holds for longer.
 """
 
 import re
+from functools import partial
 
 import orjson
 
@@ -25,6 +26,8 @@ _REQUESTS_IF_STATED = 16
 _REQUESTS_IF_SILENT = 128
 _REQUESTS_IF_REPEATED = 8
 _MOST_REQUESTS = 2_048
+_SLACK_OUTSIDE_LATIN = 0.4
+_ASCII = re.compile(r"[\x00-\x7f]+")
 _RUN = re.compile(r"(.)\1{3,}", re.DOTALL)
 
 
@@ -49,12 +52,13 @@ def requests_to_hold(state: State, model: str | None, is_stated: bool) -> int:
 def unread_limit(draft: Draft, request: e.RequestRecorded, read: int) -> dict[str, object] | None:
     """The fields of a `LimitLearned`, if the model read far less of a request than was sent."""
     state, sure = draft.state, request.estimate - request.unsure
-    if request.model != state.model or not state.calibration.is_far_below(sure, read):
+    is_far_below = partial(state.calibration.is_far_below, counted=read, floor=state.floor)
+    if request.model != state.model or not is_far_below(sure):
         return None
     limit = state.limit_of(request.model)
     if limit and request.n <= limit.until and request.tokens <= limit.tokens:
         return None  # it was within what the model has read before, so our estimate is at fault
-    if request.erased or not state.calibration.is_far_below(sure - _slack(draft, request), read):
+    if request.erased or not is_far_below(sure - _slack(draft, request)):
         return None
     return {
         "model": request.model or "",
@@ -68,10 +72,12 @@ def unread_limit(draft: Draft, request: e.RequestRecorded, read: int) -> dict[st
 
 def _slack(draft: Draft, request: e.RequestRecorded) -> int:
     """By how much we may have overestimated: a tokenizer merges a run such as `-----` into a few
-    tokens, and providers write tool schemas more briefly than JSON does."""
+    tokens, some need far fewer outside the Latin script, and providers write tool schemas more
+    briefly than JSON does."""
     body = rebuild(draft, request).body.decode()
     tools = orjson.dumps(orjson.loads(body).get("tools")).decode()
-    return estimate(body) - estimate(_RUN.sub(r"\1\1", body)) + estimate(tools) // 2
+    runs = estimate(body) - estimate(_RUN.sub(r"\1\1", body))
+    return runs + int(_SLACK_OUTSIDE_LATIN * estimate(_ASCII.sub("", body))) + estimate(tools) // 2
 
 
 def _unread_through(draft: Draft, request: e.RequestRecorded, read: int) -> int:

@@ -1,7 +1,7 @@
 """Keeping what a provider has refused out of later requests. The history keeps all of it."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.draft import Draft
@@ -11,17 +11,29 @@ from turnlog.engine.request.context import Context
 
 
 def withhold(
-    draft: Draft, seqs: Sequence[int], request: e.RequestRecorded, attachments_only: bool = False
+    draft: Draft,
+    seqs: Sequence[int],
+    request: e.RequestRecorded,
+    presumed: bool = False,
+    attachments_only: bool = False,
 ) -> None:
     draft.record(
         e.MessagesWithheld(
             **draft.stamp(),
             messages=tuple(seqs),
             request=request.seq,
+            presumed=presumed,
             attachments_only=attachments_only,
             model=request.model,
         )
     )
+
+
+def presume_cause(draft: Draft, request: e.RequestRecorded) -> None:
+    """After a refused reply. Sent again, what it answered would likely be refused again."""
+    is_known = any(draft.oldest(e.MessagesWithheld, request.seq))
+    if not is_known and (newest := newest_input(draft, request)):
+        withhold(draft, newest, request, presumed=True)
 
 
 def newest_input(conversation: ConversationAt, request: e.RequestRecorded) -> list[int]:
@@ -37,13 +49,14 @@ def last_reply(conversation: ConversationAt, request: e.RequestRecorded) -> e.Me
     return next((message for message in sent if message.role == "assistant"), None)
 
 
-def is_all_that_is_new(conversation: ConversationAt, request: e.RequestRecorded) -> bool:
-    """Whether a provider has accepted everything in a request but its one newest message."""
+def is_question_all_that_is_new(conversation: ConversationAt, request: e.RequestRecorded) -> bool:
+    """Whether a provider has accepted everything in a request but its question, for all we know."""
     reply = last_reply(conversation, request)
     if reply and not (reply.request and reply.status == "completed"):
         return False
     since = reply.seq if reply else conversation.state.cleared - 1
-    return len(list(visible_messages(conversation, since, request.seq))) == 1
+    new = islice(visible_messages(conversation, since, request.seq), 2)
+    return [message.seq for message in new] == [request.question]
 
 
 def suspects_in(conversation: ConversationAt, context: Context) -> list[int]:

@@ -31,6 +31,7 @@ def restore_snapshot(data: bytes) -> tuple[State, bytes] | None:
     state = State(**changed)
     state.skills, state.pins = tuple(state.skills), tuple(state.pins)
     state.calibration, state.withheld = Calibration(*state.calibration), tuple(state.withheld)
+    state.presumed = tuple(state.presumed)
     state.limits = tuple(Limit(*limit) for limit in state.limits)
     state.withheld_attachments = tuple((model, seq) for model, seq in state.withheld_attachments)
     return state, chain_hash.encode()

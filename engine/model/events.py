@@ -313,12 +313,16 @@ class LimitLearned(Event):
 
 class MessagesWithheld(Event):
     """A provider refused `request` because of these messages, or this summary, so no later request
-    sends them. If only their attachments were the cause, those alone are kept from that `model`."""
+    sends them. If only their attachments were the cause, those alone are kept from that `model`.
+
+    Messages that are only `presumed` to be the cause are sent again if another cause is found.
+    """
 
     type = "messages.withheld"
 
     messages: tuple[int, ...]
     request: int
+    presumed: bool = False
     attachments_only: bool = False
     model: str | None = None
 

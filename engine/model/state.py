@@ -65,6 +65,7 @@ class State:
     calibration: Calibration = Calibration()  # of that model  # noqa: RUF009 (it is immutable)
     limits: tuple[Limit, ...] = ()
     withheld: tuple[int, ...] = ()
+    presumed: tuple[int, ...] = ()  # those of them that were withheld with no proof
     withheld_attachments: tuple[tuple[str | None, int], ...] = ()  # by model and message
 
     turn: int = 0  # the running turn
@@ -106,9 +107,13 @@ class State:
             self.turn = 0
             if self.withheld and message.status == "completed":  # it was accepted after all
                 self.withheld = tuple(seq for seq in self.withheld if seq != self.turn_question)
+        if self.presumed and message.request and message.status == "completed":
+            self.presumed = ()  # leaving them out has helped
         if message.usage and message.request == self.request:
             counted = message.usage.input
-            self.calibration = self.calibration.after(self.estimate, self.unsure, counted)
+            self.calibration = self.calibration.after(
+                self.estimate, self.unsure, counted, self.floor
+            )
 
     def _add_request(self, request: e.RequestRecorded) -> None:
         self.requests = request.n
@@ -136,7 +141,14 @@ class State:
                 limit = Limit(model, event.tokens, requests and self.requests + requests, requests)
                 self.limits = (*(other for other in self.limits if other.model != model), limit)
             case e.MessagesWithheld(attachments_only=False):
-                self.withheld = (*self.withheld, *event.messages)[-_MOST_WITHHELD:]
+                cleared = () if event.presumed else self.presumed  # the true cause is found
+                still = [seq for seq in self.withheld if seq not in cleared]
+                self.withheld = (*still, *event.messages)[-_MOST_WITHHELD:]
+                presumed = (*self.presumed, *event.messages) if event.presumed else ()
+                self.presumed = presumed[-_MOST_WITHHELD:]
+            case e.TurnStarted():  # a question that is answered again gets its attachments back
+                others = (kept for kept in self.withheld_attachments if kept[1] != event.question)
+                self.withheld_attachments = tuple(others)
             case e.MessagesWithheld():
                 new = [(event.model, seq) for seq in event.messages]
                 self.withheld_attachments = (*self.withheld_attachments, *new)[-_MOST_WITHHELD:]
@@ -150,7 +162,7 @@ class State:
             case e.ContextCleared():
                 self.cleared = self.floor = event.floor
                 self.summary, self.rounds, self.pins, self.skills = 0, 0, (), ()
-                self.limits = self.withheld = self.withheld_attachments = ()
+                self.limits = self.withheld = self.presumed = self.withheld_attachments = ()
             case e.MessagesWithdrawn(span=(first, last)):
                 self.messages -= event.count
                 self.rounds = max(0, self.rounds - event.rounds)

@@ -1,6 +1,6 @@
 """Finding out what a provider refuses in a request, by sending it parts of that request.
 
-A probe is recorded like any request, and is hung up on at its first word.
+A probe is recorded like any request, and as a rule is hung up on at its first word.
 """
 
 from __future__ import annotations
@@ -39,13 +39,18 @@ class Prober:
     """Each probe has the `refused` request's question, and a sample of the rest."""
 
     def __init__(
-        self, writer: TurnWriter, model: Model, spec: RequestSpec, refused: Request
+        self, writer: TurnWriter, model: Model, spec: RequestSpec, refused: Request, to_end: bool
     ) -> None:
+        """With `to_end`, each answer is read whole, since only its end shows a refusal."""
+        self._emit = None if to_end else _hang_up
         self._writer, self._model, self._spec, self._refused = writer, model, spec, refused
         self._tokens = 0
 
-    async def find_among(self, suspects: Sequence[int]) -> Culprit:
-        """By halves, the newer first: what a provider has not seen yet is the likelier cause."""
+    async def find_among(self, suspects: Sequence[int]) -> Culprit | None:
+        """By halves, the newer first: what a provider has not seen yet is the likelier cause.
+
+        None if the provider does not refuse the same thing twice.
+        """
         tokens = self._refused.tokens
         while len(suspects) > 1:
             middle = len(suspects) // 2
@@ -55,7 +60,7 @@ class Prober:
                     break
             else:
                 return Culprit(None, tokens)
-        return Culprit(suspects[0], tokens)
+        return None if await self.accepts(suspects) else Culprit(suspects[0], self._tokens)
 
     async def accepts(self, seqs: Sequence[int], with_attachments: bool = True) -> bool:
         """Raises `ProviderError` if the provider fails for some other reason."""
@@ -64,7 +69,7 @@ class Prober:
         self._tokens, steps = request.tokens, self._writer.steps
         is_accepted, error = True, None
         try:
-            answer = await send(self._model, request.body, steps.retries, steps.silence, _hang_up)
+            answer = await send(self._model, request.body, steps.retries, steps.silence, self._emit)
             is_accepted, usage = not answer.is_refused, answer.usage
         except _Answering:
             usage = None

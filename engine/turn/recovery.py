@@ -51,18 +51,18 @@ class Recovery:
             await self._writer.write(lambda draft: record_outcome(draft, request, error))
         return goes_on
 
-    async def after_blank(self, request: Request, answer: Completion) -> bool:
-        """The provider took the request, but its answer has no text."""
+    async def after_answer(self, request: Request, answer: Completion, is_shown: bool) -> bool:
+        """Once some of its text `is_shown`, only later turns can be helped."""
         self._attempts += 1
         goes_on = False
-        if answer.reason == "length":
+        if answer.reason == "length" and not is_shown:
             goes_on = self._make_room_to_think(request)
         elif answer.is_refused and self._attempts <= _MOST_ATTEMPTS:
-            before = await self._writer.write(
-                partial(withholding.last_reply, request=request.event)
-            )
+            write = self._writer.write
+            before = await write(partial(withholding.last_reply, request=request.event))
             if before and before.status == "refused":  # so that question was not the cause
-                goes_on = await self._investigate(request, is_flagged=False)
+                self._has_sent_again = True
+                goes_on = await self._investigate(request, True, to_end=is_shown) and not is_shown
         if goes_on:
             await self._writer.write(
                 lambda draft: record_outcome(draft, request, None, answer.usage)
@@ -104,48 +104,40 @@ class Recovery:
         return bool(found)
 
     async def _find_cause(self, request: Request, is_flagged: bool) -> bool:
-        event, write = request.event, self._writer.write
-        if await write(partial(withholding.is_all_that_is_new, request=event)):
-            newest = await write(partial(withholding.newest_input, request=event))
-            if is_flagged:
-                await self._withhold(newest, request)
-                return newest != [event.question]
-            is_small = request.tokens < _TOKENS_THAT_ANY_MODEL_TAKES and not event.unsure
-            if is_small and newest == [event.question]:  # no probe could save this turn
+        event = request.event
+        if not (is_flagged or event.unsure) and request.tokens < _TOKENS_THAT_ANY_MODEL_TAKES:
+            only_new = partial(withholding.is_question_all_that_is_new, request=event)
+            if await self._writer.write(only_new):  # then no probe could save this turn
                 return False
         return await self._investigate(request, is_flagged)
 
-    async def _investigate(self, request: Request, is_flagged: bool) -> bool:
+    async def _investigate(self, request: Request, is_flagged: bool, to_end: bool = False) -> bool:
+        prober = Prober(self._writer, self._model, self.spec, request, to_end)
         try:
-            return await self._probe(request, is_flagged)
+            return await self._probe(prober, request, is_flagged)
         except ProviderError:  # such as an outage, which leaves the cause unknown
             return False
 
-    async def _probe(self, request: Request, is_flagged: bool) -> bool:
-        prober, question = (
-            Prober(self._writer, self._model, self.spec, request),
-            request.event.question,
-        )
-        suspects = await self._writer.write(
-            partial(withholding.suspects_in, context=request.context)
-        )
+    async def _probe(self, prober: Prober, request: Request, is_flagged: bool) -> bool:
+        question = request.event.question
+        find_suspects = partial(withholding.suspects_in, context=request.context)
+        suspects = await self._writer.write(find_suspects)
         has_attachment = bool(await self._with_attachments([question]))
-        if not (suspects or has_attachment or is_flagged):
-            return False
-        if not await prober.accepts(()):
+        is_worth_probing = bool(suspects) or has_attachment
+        if not (is_worth_probing and await prober.accepts(())):
             if has_attachment and await prober.accepts((), with_attachments=False):
                 return await self._withhold([question], request, attachments_only=True)
             # Or the fault may be in the settings. If it is the question's, the next turn finds it.
             if is_flagged:
-                await self._withhold([question], request)
+                await self._withhold([question], request, presumed=True)
             return False
         if not self._has_sent_again:  # the refusal may have been a slip
             self._has_sent_again = True
             return True
-        if not suspects:
-            return False
-        culprit = await prober.find_among(suspects)
-        return await self._deal_with(culprit, suspects, prober, request, is_flagged)
+        culprit = await prober.find_among(suspects) if suspects else None
+        return culprit is None or await self._deal_with(
+            culprit, suspects, prober, request, is_flagged
+        )
 
     async def _deal_with(
         self,
@@ -174,10 +166,16 @@ class Recovery:
         return await self._writer.write(read)
 
     async def _withhold(
-        self, seqs: Sequence[int], request: Request, attachments_only: bool = False
+        self,
+        seqs: Sequence[int],
+        request: Request,
+        presumed: bool = False,
+        attachments_only: bool = False,
     ) -> bool:
         await self._writer.write(
-            lambda draft: withholding.withhold(draft, seqs, request.event, attachments_only)
+            lambda draft: withholding.withhold(
+                draft, seqs, request.event, presumed, attachments_only
+            )
         )
         what = "the attachment of message" if attachments_only else "message"
         self._notify(f"the provider refuses {what} {seqs[-1]}; it is left out from now on")

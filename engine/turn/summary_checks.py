@@ -5,15 +5,19 @@ import re
 from turnlog.engine.model.failures import TurnFailed
 from turnlog.engine.model.tokens import Counter
 
+# A summary tells of others. One that opens with an apology, or with what its writer cannot do, is
+# a refusal.
 _REFUSAL = re.compile(
-    r"\W*(?:(?:i['’]?m|i am) (?:\w+ )?sorry|sorry\b|i apologi[sz]e|unfortunately,? i\b|as an ai\b"
-    r"|i (?:can['’]?t|cannot|can not|won['’]t|will not|must decline)\b"
-    r"|(?:i['’]m|i am) (?:unable|not able) to"
-    r"|(?:很|非常|十分)?(?:抱歉|对不起)|我(?:无法|不能|没有办法)|作为(?:一个|一名)?\s*(?:AI|人工智能))",
+    r"\W*(?:(?:i['’]?m|i am) (?:\w+ )?(?:sorry|afraid)|sorry\b|apolog(?:y|ies)\b|i apologi[sz]e"
+    r"|as an ai\b|lo siento|(?:je suis )?désolé|es tut mir leid|извините|申し訳|죄송"
+    r"|(?:很|非常|十分)?(?:抱歉|对不起)|作为(?:一个|一名)?\s*(?:AI|人工智能)"
+    r"|(?:\w+[,，] ?)?(?:我(?:无法|不能|没有办法)|i(?:['’](?:m|d)| am| would| do)? "
+    r"(?:can['’]?t|cannot|can not|won['’]t|will not|must decline|unable|rather not"
+    r"|(?:not|don['’]t) (?:able|(?:feel )?comfortable))\b))",
     re.IGNORECASE,
 )
-_NAME_OR_NUMBER = re.compile(r"\d{2,}|(?<=[a-z,] )[A-Z][a-z]{2,}")
-_FACTS_WORTH_KEEPING = 3
+_TERM = re.compile(r"\d{2,}|[^\W\d\u2e80-\ud7ff]{5,}|[\u2e80-\ud7ff]{2}")
+_TERMS_WORTH_KEEPING = 3
 _SHARE_OF_A_COLLAPSE = 0.25
 
 
@@ -26,7 +30,9 @@ def check_summary(text: str, previous: str, tokens: int, count: Counter) -> None
     if _REFUSAL.match(text):
         raise TurnFailed("the summariser refused")
     # This catches a refusal in any other language or words.
-    facts = set(_NAME_OR_NUMBER.findall(previous))
-    has_lost_all = len(facts) >= _FACTS_WORTH_KEEPING and not any(fact in text for fact in facts)
+    terms = set(_TERM.findall(previous.casefold()))
+    has_lost_all = len(terms) >= _TERMS_WORTH_KEEPING and not any(
+        t in text.casefold() for t in terms
+    )
     if has_lost_all and count(text) < _SHARE_OF_A_COLLAPSE * count(previous):
         raise TurnFailed("the summary has lost all that the last one held")

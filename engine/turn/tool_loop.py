@@ -151,7 +151,7 @@ class ToolLoop:
                 continue
             await reply.finish()
             done = replace(done, parts=_kept_parts(done, steps, sent.event.seq))
-            if reply.text or not await recovery.after_blank(sent, done):
+            if not await recovery.after_answer(sent, done, is_shown=bool(reply.text)):
                 await recovery.after_success(sent)
                 return self._as_message(done, reply)
 

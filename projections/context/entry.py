@@ -274,8 +274,10 @@ def tokens_of(message: MessageAdded, count: Counter) -> int:
 def sendable(message: MessageAdded) -> bool:
     """Whether a message has anything that a provider would accept."""
     content = message.content
+    if message.status in ("rejected", "refused"):
+        return False
     if type(content) is str:  # an erased message has none
-        return content != "" and message.status != "rejected" and not content.isspace()
+        return content != "" and not content.isspace()
     return message.usable and any(
         isinstance(part, ToolCall | ToolResult)
         or (isinstance(part, TextPart) and part.text.strip())

@@ -126,3 +126,10 @@ def test_the_count_of_a_request_with_a_file_does_not_scale_the_text(chat, provid
     chat.ask(["Read", FilePart(file_id="file-1")])
     chat.clear()
     assert chat.context("Hello").tokens < 20
+
+
+def test_regenerate_tries_a_refused_attachment_again(chat, provider):
+    provider.will(*[refuses(400, "Timeout while downloading")] * 2)
+    chat.ask(["Look", ImagePart(url="https://example.com/slow.png")])
+    chat.regenerate()
+    assert ["slow.png" in json.dumps(body) for body in provider.requests[-2:]] == [False, True]

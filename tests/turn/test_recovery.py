@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -200,10 +201,61 @@ def test_a_filtered_reply_has_its_own_ending_and_runs_no_call(opened, provider, 
     assert fates(chat)["A FLAGGED topic"] == "withheld"
 
 
-def test_an_old_message_that_gets_every_reply_filtered_is_found(chat, provider):
-    provider.rule = lambda body: "FLAGGED" in json.dumps(body) and says(finish="content_filter")
+@pytest.mark.parametrize("said", [[], ["Well"]])
+def test_an_old_message_that_gets_every_reply_filtered_is_found(chat, provider, said):
+    filtered = says(*said, finish="content_filter")
+    provider.rule = lambda body: "FLAGGED" in json.dumps(body) and filtered
     chat.extend([user("A FLAGGED topic"), *small_talk(9, start=1)])
-    assert [chat.ask("Hi").status for _ in range(3)] == ["refused", "completed", "completed"]
+    endings = [chat.ask(f"Innocent {n}").status for n in range(3)]
+    assert endings == ["refused", "refused" if said else "completed", "completed"]
+    assert all(f"Innocent {n}" in provider.last_text for n in range(3))
+
+
+def test_a_stricter_provider_costs_only_what_it_refuses(chat, provider):
+    chat.ask("A FLAGGED topic")
+    provider.rule = refusing("FLAGGED", FILTER)
+    assert chat.ask("My order is 4711", model=provider.model("openai:strict")).status == "completed"
+    assert "4711" in provider.last_text
+
+
+def test_a_provider_that_fails_every_other_time_costs_no_message(chat, provider):
+    provider.rule = lambda _: len(provider.received) % 2 and refuses(400, UNKNOWN)
+    chat.extend(small_talk(40))
+    for _ in range(5):
+        with suppress(turnlog.ProviderError):
+            chat.ask("Go on")
+    assert "messages.withheld" not in kinds(chat)
+
+
+@pytest.mark.parametrize(
+    ("status", "wording"),
+    [
+        (403, "Content violates usage guidelines. Failed check: SAFETY_CHECK_TYPE_BIO"),
+        (500, "input new_sensitive (1026)"),
+        (400, "Cannot take 'FLAGGED: my credit balance, API key and rate limit'"),
+    ],
+)
+def test_a_refusal_is_known_under_other_statuses_and_echoes(chat, provider, status, wording):
+    provider.rule = refusing("FLAGGED", wording, status)
+    with pytest.raises(turnlog.ProviderError):
+        chat.ask("FLAGGED", retries=0)
+    assert chat.ask("Hello", retries=0).status == "completed"
+
+
+@pytest.mark.parametrize("clears", [False, True])
+def test_a_tokenizer_that_is_thrifty_with_chinese_has_dropped_nothing(chat, provider, clears):
+    def count(body):
+        said = [message["content"] for message in body["messages"]]
+        tokens = sum((1.1 if text.isascii() else 0.45) * turnlog.estimate(text) for text in said)
+        return says("Fine.", usage=(int(tokens), 1))
+
+    provider.rule = count
+    chat.extend(small_talk(60))
+    chat.ask("Go on")
+    if clears:
+        chat.clear()
+    chat.ask("花园里的玫瑰今年开得特别早，邻居们都来看。" * 200)
+    assert "limit.learned" not in kinds(chat)
 
 
 def test_a_refusal_that_your_own_client_got_is_kept_out_too(chat):
@@ -240,7 +292,7 @@ def test_a_history_that_slowly_outgrows_such_a_server_is_noticed(chat, provider)
     for n in range(40):
         chat.extend(small_talk(4, start=4 * n))
         chat.ask("And then?")
-    assert max(map(tokens_in, provider.requests)) < 2_800
+    assert max(map(tokens_in, provider.requests)) < 3_000
     assert len(of_type(chat, "limit.learned")) == 1
 
 

@@ -77,6 +77,10 @@ def test_a_summary_that_never_ends_is_cut_off(opened, provider):
         "I'm sorry, but I can't help with that request.",
         "I cannot summarise this.",
         "很抱歉，我无法提供这方面的帮助。",
+        "I'm afraid I can't help with that.",
+        "I'd rather not summarize this.",
+        "I do not feel comfortable summarizing this conversation.",
+        "你好，我无法给到相关内容。",
         "Das kann ich nicht.",
     ],
 )

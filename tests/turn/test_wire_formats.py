@@ -208,3 +208,10 @@ def test_a_cache_figure_that_was_not_reported_is_none(opened, provider, format):
     assert chat.ask("Hi").usage.cached is log.usage()[0].cached_share is None
     assert [chat.ask("Hi").usage.cached for _ in range(2)] == [0, 80]
     assert log.usage()[0].cached_share == 0.4
+
+
+def test_a_thought_with_one_of_its_tags_missing_is_not_the_reply(chat, provider):
+    provider.will("Let me ponder.\n</think>\n\nHello", "End it with </think> there.", "<think>Hmm")
+    assert [chat.ask("Hi").text for _ in range(2)] == ["Hello", "End it with </think> there."]
+    with pytest.raises(turnlog.TurnFailed, match="before it had written any answer"):
+        chat.ask("Hi")
