@@ -69,7 +69,7 @@ class Recovery:
             )
         return goes_on
 
-    async def after_success(self, request: Request) -> None:
+    async def after_success(self) -> None:
         self._attempts, self._has_sent_again = 0, False
         if fields := self._untested_limit:
             self._untested_limit = None

@@ -152,7 +152,7 @@ class ToolLoop:
             await reply.finish()
             done = replace(done, parts=_kept_parts(done, steps, sent.event.seq))
             if not await recovery.after_answer(sent, done, is_shown=bool(reply.text)):
-                await recovery.after_success(sent)
+                await recovery.after_success()
                 return self._as_message(done, reply)
 
     def _as_message(self, done: Completion, reply: Reply) -> NewMessage:
