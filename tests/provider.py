@@ -15,7 +15,10 @@ from tests import streams, strict
 
 @dataclass
 class Says:
-    """A streamed reply. A chunk that is a `threading.Event` is waited for; `HANG` never comes."""
+    """A streamed reply. A chunk that is a `threading.Event` is waited for; `HANG` never comes.
+
+    `beside` has more fields for the end of a Responses or Anthropic reply.
+    """
 
     chunks: list = field(default_factory=list)
     calls: list = field(default_factory=list)
@@ -23,6 +26,7 @@ class Says:
     finish: str | None = "stop"
     usage: tuple | None = None
     thinks_between_calls: bool = False
+    beside: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -36,6 +40,7 @@ class Raw:
     step: int | None = None
 
 
+JSON = "application/json"
 HANG = threading.Event()
 RESET = object()
 
@@ -148,13 +153,15 @@ class _Handler(BaseHTTPRequestHandler):
         def sign_for_anthropic(thought, before):
             return sign(thought, strict.prefix(body), strict.shapes(before))
 
-        if not body.get("stream"):
-            return Raw(streams.whole_chat_completion(reply), content_type="application/json")
         if route == "messages":
-            return Raw(streams.anthropic_messages(reply, sign_for_anthropic))
-        if route == "responses":
-            return Raw(streams.responses(reply, sign))
-        return Raw(streams.chat_completions(reply))
+            stream = streams.anthropic_messages(reply, sign_for_anthropic)
+        elif route == "responses":
+            stream = streams.responses(reply, sign, f"resp_{len(self.server.received)}")
+        elif body.get("stream"):
+            stream = streams.chat_completions(reply)
+        else:
+            return Raw(streams.whole_chat_completion(reply), content_type="application/json")
+        return Raw(stream) if body.get("stream") else Raw(streams.whole(stream), 200, JSON)
 
     def _raw(self, reply):
         if reply is RESET:
