@@ -13,7 +13,7 @@ from agents.memory import SessionABC, SessionSettings
 from anyio import to_thread
 
 import turnlog
-from turnlog.adapters.agents_items import add_item, items_of, take_last_item
+from turnlog.adapters.agents_items import add_items, remembered, take_last_item
 from turnlog.adapters.stores.scratch import scratch_path
 
 
@@ -73,26 +73,25 @@ class TurnlogSession(SessionABC):
         return self.log.conversation(self.session_id, user=self._user)
 
     def _read(self, limit: int | None) -> list[TResponseInputItem]:
-        items = (item for message in self._chat().newest() for item in reversed(items_of(message)))
+        items = (item for found in remembered(self._chat()) for item in reversed(found.items))
         return list(islice(items, limit))[::-1]
 
     def _add(self, items: list[TResponseInputItem]) -> None:
-        batch = turnlog.Batch()
-        for item in items:
-            add_item(batch, item)
-        self._chat().write(batch)
+        batch, chat = turnlog.Batch(), self._chat()
+        add_items(batch, items, remembered(chat))
+        chat.write(batch)
 
     def _pop(self) -> TResponseInputItem | None:
         while True:
             chat = self._chat()
             seq = chat.seq
-            message = next(filter(items_of, chat.newest()), None)
-            if message is None:
+            last = next((found for found in remembered(chat) if found.items), None)
+            if last is None:
                 return None
-            take_last_item(batch := turnlog.Batch(), message)
+            take_last_item(batch := turnlog.Batch(), last)
             with suppress(turnlog.Conflict):  # someone else wrote first, so look again
                 chat.write(batch, expect=seq)
-                item: TResponseInputItem = items_of(message)[-1]
+                item: TResponseInputItem = last.items[-1]
                 return item
 
     def _clear(self) -> None:

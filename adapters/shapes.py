@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from turnlog.projections.audit import Accounted, Audit, Diff
     from turnlog.projections.sections import Section
 
-_ALWAYS = {"seq", "role", "status", "at", "content", "key"}
+_ALWAYS = {"seq", "role", "status", "at", "content", "key", "observed"}
 
 
 def message_shape(message: MessageAdded) -> dict[str, Any]:
@@ -66,6 +66,8 @@ def audit_shape(audit: Audit, account: list[Accounted]) -> dict[str, Any]:
         **request_shape(audit.event),
         "verified": audit.verified,
         "tokens_read": audit.tokens_read,
+        "leans_on_provider": audit.leans_on_provider,
+        "removed_by_provider": audit.removed_by_provider,
         "summary": summary and {"seq": summary.seq, "covers": summary.covers, "text": summary.text},
         "ranges": [dict(zip(("first", "last", "fate"), r, strict=True)) for r in audit.ranges],
         "account": [accounted_shape(accounted) for accounted in account],

@@ -16,7 +16,9 @@ from turnlog.engine.log.members import is_for
 from turnlog.engine.log.snapshots import SNAPSHOT_EVERY, restore_snapshot
 from turnlog.engine.log.visible import Withdrawn
 from turnlog.engine.model import events as e
+from turnlog.engine.model import fates
 from turnlog.engine.model.errors import DamagedEvent, NotFound
+from turnlog.engine.model.parts import Removal
 from turnlog.engine.model.tokens import estimate
 from turnlog.engine.request.account import whole_account
 from turnlog.engine.request.ports import ReadRequest, RequestReader
@@ -24,7 +26,7 @@ from turnlog.engine.request.recipe import rebuild
 from turnlog.projections.context.entry import sendable
 from turnlog.projections.sections import Section, section_of
 
-Fate = e.Fate | Literal["withdrawn", "rejected", "erased", "empty", "unread"]
+Fate = fates.Fate | Literal["withdrawn", "rejected", "erased", "empty", "unread"]
 Range = tuple[int, int, Fate]
 _EVENTS_IN_A_REPLY = 4_096
 _REQUESTS_BACK = 500
@@ -35,12 +37,15 @@ SENT: frozenset[Fate] = frozenset(
 MEANINGS: dict[Fate, str] = {
     "verbatim": "sent word for word",
     "pinned": "sent because it is pinned",
-    "clipped": "sent with its middle cut, to fit",
+    "clipped": "sent in part: cut to fit, or by the client",
     "without_attachments": "sent without its attachments, which the provider refused",
     "unread": "sent, but the provider counted too few tokens to have read it",
     "quoted": "sent because the question quotes it",
     "recalled": "brought back because it bears on the question",
     "summarized": "stands under the summary",
+    "changed_by_client": "the client cut or changed it, and sent other text in its place",
+    "held_by_provider": "not in these bytes: the provider held it from an earlier call",
+    "compacted_by_provider": "the provider read its own summary in place of it",
     "truncated": "left out: compacted with no summary",
     "outside_window": "left out: older than what the window or budget allows",
     "cleared": "left out: the context was cleared after it",
@@ -88,7 +93,8 @@ class Audit:
     """A request as it was sent. `verified` says that `body` matches the recorded digest.
 
     If `erased`, a purge took some of it, and `body` shows the rest. If `prepared`, it was handed
-    to the caller's own client, and we did not see it leave.
+    to the caller's own client, and we did not see it leave. If it `leans_on_provider`, the model
+    also saw what the provider held, of which we know only what we recorded.
     """
 
     def __init__(
@@ -98,6 +104,7 @@ class Audit:
         self.body, self.verified, self.erased = rebuild(conversation, event)
         self.n, self.purpose, self.sha256 = event.n, event.purpose, event.sha256
         self.prepared, self.model, self.tokens = event.prepared, event.model, event.tokens
+        self.leans_on_provider = event.leans_on_provider
 
     @property
     def time(self) -> datetime:
@@ -118,6 +125,13 @@ class Audit:
     def tokens_read(self) -> int | None:
         """The provider's count, if that shows that it silently dropped part of the request."""
         return self._unread.read if self._unread else None
+
+    @cached_property
+    def removed_by_provider(self) -> Sequence[Removal]:
+        """What the provider said that it took out before the model read the request."""
+        seq = self.event.seq
+        responses = self._conversation.oldest(e.ResponseRecorded, seq, seq + _EVENTS_IN_A_REPLY)
+        return next((found.removed for found in responses if found.request == seq), ())
 
     @cached_property
     def _unread(self) -> e.LimitLearned | None:
@@ -168,7 +182,7 @@ class Audit:
                 fate = "withdrawn"
             elif message.erased or message.status == "rejected":
                 fate = "erased" if message.erased else "rejected"
-            elif fate == "verbatim" and not sendable(message):
+            elif fate == "verbatim" and not (event.is_clients or sendable(message)):
                 fate = "withheld" if message.status == "refused" else "empty"
             found.append(Accounted(message, fate, reason))
         return found

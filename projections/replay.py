@@ -32,6 +32,7 @@ from turnlog.engine.turn.runtime import Runtime
 _SUMMARY_INSTRUCTION_TOKENS = 100
 _CARRIED = (
     e.PromptChanged,
+    e.PromptPatched,
     e.SkillLoaded,
     e.MessageAdded,
     e.MessagePinned,
@@ -84,6 +85,9 @@ def replay(
             try:
                 withdrawn = Withdrawn(conversation)
                 for event in conversation.events(types=tuple(kind.type for kind in _CARRIED)):
+                    if isinstance(event, e.PromptPatched):
+                        text = conversation.prompt_of(event.seq)
+                        event = e.PromptChanged(seq=event.seq, at=event.at, text=text)
                     if not (isinstance(event, e.MessageAdded) and event.seq in withdrawn):
                         run.take(event)
                     if progress:

@@ -21,12 +21,13 @@ _SUMS = (
     "timed",
     "latency_ms",
     "cache_reported",
+    "estimated",
 )
 
 
 class UsageView(View):
     name = "usage"
-    version = 3
+    version = 4
     built_in = True
     starts_over_after_purge = False
     tables: ClassVar = {
@@ -63,6 +64,7 @@ class UsageView(View):
             cached=usage.cached or 0,
             cache_reported=0 if usage.cached is None else usage.input,
             output=usage.output,
+            estimated=int(usage.estimated),
             interrupts=int(status == "interrupted"),
             failures=int(status in ("failed", "timeout")),
             timed=int(latency is not None),
@@ -75,6 +77,7 @@ class UsageRow:
     """Whichever of `day` (UTC), `model` and `user` it is not grouped by is None.
 
     `cached_share` is of the input for which the provider gave a figure, or None if it gave none.
+    For `estimated` of the calls it gave no count at all, and the tokens are our estimate.
     """
 
     calls: int
@@ -85,6 +88,7 @@ class UsageRow:
     failures: int
     cached_share: float | None
     mean_latency_ms: int | None
+    estimated: int = 0
     day: str | None = None
     model: str | None = None
     user: str | None = None

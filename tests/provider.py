@@ -120,6 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.headers.append(self.headers)
+        self.server.paths.append(self.path)
         self._raw(Raw(b'{"object":"list","data":[{"id":"test"}]}', 200, "application/json"))
 
     def do_POST(self):

@@ -73,3 +73,8 @@ def test_every_link_leads_to_a_file():
         folder = ROOT if (ROOT / name).exists() else ROOT / "docs"
         links = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
         assert [link for link in links if not (folder / link).exists()] == []
+
+
+def test_the_events_can_be_the_first_thing_imported():
+    program = "from turnlog import events; events.MessageAdded"
+    assert subprocess.call([sys.executable, "-c", program]) == 0

@@ -6,7 +6,10 @@ import sys
 import warnings
 from importlib import import_module
 
-_COMMAND_MODULES = ("talk", "read", "explain", "change", "operate", "transfer", "serve", "bench")
+_COMMAND_MODULES = (
+    *("run", "talk", "read", "explain", "change"),
+    *("operate", "transfer", "serve", "bench"),
+)
 
 
 def main() -> None:

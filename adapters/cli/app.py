@@ -84,7 +84,9 @@ class Env:
         return self.open().find(id, deleted=deleted)
 
 
-def command(name: str | None = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def command(
+    name: str | None = None, **options: Any
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Register a function of an `Env` and its own arguments. It gains the shared options."""
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
@@ -102,7 +104,7 @@ def command(name: str | None = None) -> Callable[[Callable[..., None]], Callable
 
         run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
         run.__annotations__ = {p.name: p.annotation for p in (*own, *shared)}
-        app.command(name or function.__name__, help=function.__doc__)(run)
+        app.command(name or function.__name__, help=function.__doc__, **options)(run)
         return function
 
     return register

@@ -23,6 +23,9 @@ FATE_STYLES = {
     "pinned": "green",
     "summarized": "yellow",
     "clipped": "magenta",
+    "changed_by_client": "magenta",
+    "held_by_provider": "cyan",
+    "compacted_by_provider": "yellow",
     "quoted": "cyan",
     "recalled": "cyan",
 }
@@ -132,6 +135,15 @@ def _explain(found: "turnlog.Audit", account: list["turnlog.Accounted"]) -> None
         print(
             styled(f"The provider read only {read:,} tokens of it, and dropped the rest.", "yellow")
         )
+    if found.leans_on_provider:
+        print(styled("The model saw more than these bytes: the provider held the rest.", "yellow"))
+    for removal in found.removed_by_provider:
+        figures = [f"{removal.count:,} cleared"] if removal.count is not None else []
+        figures += [f"{removal.tokens:,} tokens"] if removal.tokens is not None else []
+        edit = ", ".join([removal.kind.replace("_", " "), *figures])
+        print(styled(f"The provider edited it before the model read it: {edit}.", "yellow"))
+    if event.purpose == "side":
+        print("A side call of the client's: none of it is in the history.")
     if summary := found.summary:
         author = one_line(summary.model or "extraction")
         spans = ", ".join(f"{first}-{last}" for first, last in summary.covers)

@@ -181,6 +181,9 @@ def usage(
         "interrupts",
         "failures",
     )
-    names = (*groups, *figures)
+    has_estimates = any(row.estimated for row in rows)
+    names = (*groups, *figures, *["estimated"] * has_estimates)
     header = [name.replace("_", " ") for name in names]
     output.print_table(header, ([getattr(row, name) for name in names] for row in rows))
+    if has_estimates:
+        print("\nFor the estimated calls the provider sent no count, so their tokens are ours.")

@@ -1,1 +1,1 @@
-"""The gateway: Chat Completions, passed to the provider and recorded on the way."""
+"""The gateway: calls to a provider, passed on and recorded on the way."""

@@ -1,105 +1,133 @@
-"""A provider's response as it passes: its bytes, and the reply that they add up to."""
+"""Answering a client with its provider's response, while that is recorded.
 
-import json
-import re
-import time
+The reply commits before the client sees its end, so the client's next call always finds it.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import Any
 
-from turnlog.adapters.providers.models import ChatModel
-from turnlog.engine.model.errors import InvalidInput
+import anyio
+import httpx2
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from turnlog.adapters.gateway.upstream import Upstream
+from turnlog.adapters.recorder.call import RecordedCall
+from turnlog.adapters.recorder.caller import CONVERSATION_HEADER
+from turnlog.adapters.recorder.errors import as_response, describe
+from turnlog.engine.model.errors import TurnlogError
 from turnlog.engine.model.events import ResponseRecorded
 from turnlog.engine.model.failures import ProviderError
-from turnlog.engine.model.limits import clean_json
-from turnlog.engine.model.messages import NewMessage
 
-_DATA_LINE = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
-_FIELDS_READ = frozenset(
-    {"role", "content", "refusal", "tool_calls", "function_call", "extra_content"}
-    | {"reasoning", "reasoning_content", "reasoning_details"}
-)
-
-
-class ProviderResponse:
-    """`status` is 0 until the provider responds. `finished` is set once the first choice has its
-    finish reason, and `ended` once the response is known to be whole."""
-
-    def __init__(self, model: ChatModel) -> None:
-        self.status, self.finished, self.ended = 0, False, False
-        self.raw = bytearray()
-        self.error: str | None = None
-        self._provider, self._is_stream = model.provider, False
-        self._stream = model.reader()
-        self._other_fields: list[Any] = []
-        self._began = time.monotonic()
-        self._latency_ms: int | None = None
-
-    def take_body(self, body: bytes) -> None:
-        self.raw += body
-        self.ended = True
-        if 200 <= self.status < 300:
-            self._take_json(body)
-        else:
-            # Not the provider's words, which may quote a message that is later purged.
-            self.error = f"{self._provider} answered {self.status}"
-
-    def take_event(self, event: bytes) -> None:
-        """One server-sent event."""
-        self.raw += event
-        self._is_stream = True
-        data = b"\n".join(_DATA_LINE.findall(event.removeprefix(b"\xef\xbb\xbf"))).strip()
-        if data == b"[DONE]":
-            self.ended = True
-        elif data:
-            self._take_json(data)
-
-    def _take_json(self, data: bytes) -> None:
-        try:
-            chunk = json.loads(data)
-        except (ValueError, RecursionError):
-            return  # a keep-alive, or else the reply comes out unfinished
-        if not isinstance(chunk, dict):
-            return
-        if chunk.get("error"):
-            self.error = f"{self._provider} sent an error in place of its reply"
-            return
-        try:
-            if self._stream.take(chunk) and self._latency_ms is None:
-                self._latency_ms = round((time.monotonic() - self._began) * 1000)
-        except (ProviderError, InvalidInput) as error:
-            self.error = str(error)
-            return
-        for choice in chunk.get("choices") or ():
-            if not choice.get("index"):
-                self.finished = self.finished or bool(choice.get("finish_reason"))
-                self._keep_other_fields(choice.get("delta") or choice.get("message") or {})
-
-    def _keep_other_fields(self, delta: dict[str, Any]) -> None:
-        """Such as `annotations`: a client sends them back, and the request must cite them."""
-        for name, value in delta.items():
-            if value and name not in _FIELDS_READ and value not in self._other_fields[-4:]:
-                with suppress(InvalidInput):
-                    self._other_fields.append(clean_json(value, "the reply"))
-
-    def reply(self, client_left: bool) -> NewMessage:
-        fields: dict[str, Any] = {"latency_ms": self._latency_ms}
-        if self._other_fields:
-            fields["data"] = {"other_fields": self._other_fields}
-        text = self._stream.text
-        if self.error:
-            return NewMessage.of("assistant", text, status="failed", error=self.error, **fields)
-        if client_left and not (self.finished or self.ended):
-            return NewMessage.of("assistant", text, status="interrupted", **fields)
-        try:
-            completion = self._stream.completion(self.ended)
-        except ProviderError as error:
-            return NewMessage.of("assistant", text, status="failed", error=str(error), **fields)
-        return completion.message(**fields)
-
-    def packed(self) -> str:
-        return ResponseRecorded.text_for(bytes(self.raw), self._is_stream)
+_SECONDS_FOR_USAGE = 5
+_SECONDS_TO_CLOSE_WELL = 0.05
+STREAM_HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
 
 
 def response_bytes(response: ResponseRecorded) -> bytes:
     """The body that the provider sent, from the event that recorded it."""
     return response.body
+
+
+class RecordedAnswer(Response):
+    def __init__(
+        self, upstream: Upstream, path: str, headers: Mapping[str, str], recorded: RecordedCall
+    ) -> None:
+        """`headers` are for the provider."""
+        super().__init__()
+        self._upstream, self._path, self._recorded = upstream, path, recorded
+        self._to_provider = {**headers, "content-type": "application/json"}
+        self.conversation = recorded.conversation
+        self._to_client: dict[str, str] = {}
+        self._has_begun = False
+        self._failure: TurnlogError | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        client_left = True
+        try:
+            client_left = not await while_connected(receive, lambda: self._pass(send))
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._record(client_left)
+        if not client_left:
+            await self._end(send)
+
+    async def _pass(self, send: Send) -> None:
+        upstream, answer, body = (
+            self._upstream,
+            self._recorded.response,
+            self._recorded.request.body,
+        )
+        try:
+            async with upstream.endpoint.open(self._path, body, self._to_provider) as response:
+                secrets = upstream.secrets(self._to_provider, response)
+                answer.begin(
+                    response.status_code, response.headers.get("content-type", ""), secrets
+                )
+                self._to_client = upstream.headers_for_client(response, secrets)
+                if answer.is_stream:
+                    self._to_client |= STREAM_HEADERS
+                    await self._begin(send, answer.status)
+                await self._pass_body(response, send)
+        except ProviderError as error:
+            if answer.break_off(str(error)):
+                self._failure = error
+
+    async def _pass_body(self, response: httpx2.Response, send: Send) -> None:
+        answer = self._recorded.response
+        with anyio.CancelScope() as reading:
+            async for chunk in response.aiter_bytes():
+                if passing := answer.take(chunk):
+                    await send({"type": "http.response.body", "body": passing, "more_body": True})
+                if answer.held:
+                    wait = _SECONDS_TO_CLOSE_WELL if answer.is_ended else _SECONDS_FOR_USAGE
+                    reading.deadline = anyio.current_time() + wait
+        answer.end()
+
+    async def _record(self, client_left: bool) -> None:
+        try:
+            await self._recorded.afinish(client_left)
+        except TurnlogError as error:
+            if client_left:
+                raise
+            self._failure = error
+
+    async def _end(self, send: Send) -> None:
+        answer = self._recorded.response
+        status, body = answer.status, bytes(answer.held)
+        if self._failure and self._has_begun:
+            body = self._recorded.call.wire.error_event(describe(self._failure)[1])
+        elif self._failure:
+            status, self._to_client, body = as_response(self._failure)
+        if not self._has_begun:
+            self._to_client["content-length"] = str(len(body))
+            await self._begin(send, status)
+        await send({"type": "http.response.body", "body": body})
+
+    async def _begin(self, send: Send, status: int) -> None:
+        self._has_begun = True
+        named = {**self._to_client, CONVERSATION_HEADER: self.conversation.strip()}
+        await begin_response(send, status, named)
+
+
+async def begin_response(send: Send, status: int, headers: Mapping[str, str]) -> None:
+    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": encoded})
+
+
+async def while_connected(receive: Receive, work: Callable[[], Awaitable[None]]) -> bool:
+    """Do the work, unless the client hangs up first. Returns whether it was done."""
+    is_done = False
+
+    async def cancel_on_disconnect() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        tasks.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(cancel_on_disconnect)
+        with suppress(OSError):  # how some servers tell of a disconnect
+            await work()
+            is_done = True
+        tasks.cancel_scope.cancel()
+    return is_done

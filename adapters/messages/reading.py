@@ -13,12 +13,12 @@ from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.limits import clean_name
 from turnlog.engine.model.messages import (
     NewMessage,
+    joined,
     own_fields,
     read_message,
     require_content,
-    simplest,
 )
-from turnlog.engine.model.parts import Part, TextPart, ToolCall, parts_of
+from turnlog.engine.model.parts import ToolCall, parts_of
 from turnlog.engine.turn.options import quoted
 
 _QUESTION_FIELDS = ("speaker", "member", "metadata", "key")
@@ -52,7 +52,7 @@ def read_messages(messages: Any) -> list[NewMessage]:
             raise explained(error, f"message {n}") from None
         is_item = new[0].role == "assistant" and _is_item(given)
         if is_item and follows_item and new[0].extra == read[-1].extra:
-            new = [_joined(read.pop(), new[0])]
+            new = [joined([read.pop(), new[0]])]
         read += new
         follows_item = is_item
     return read
@@ -119,10 +119,3 @@ def read_any(message: Any) -> list[NewMessage]:
 def _is_item(given: Any) -> bool:
     kind = given.get("type") if isinstance(given, dict) else getattr(given, "type", None)
     return kind == "message" or is_item_type(kind)
-
-
-def _joined(first: NewMessage, second: NewMessage) -> NewMessage:
-    parts: list[Part] = []
-    for content in (first.content, second.content):
-        parts += [TextPart(text=content)] if isinstance(content, str) else content
-    return NewMessage.of("assistant", simplest(parts), **first.extra)

@@ -41,7 +41,7 @@ class Endpoint:
         self._address = address._replace(path=address.path.rstrip("/"), fragment="")
         self.host = address.netloc.rpartition("@")[2]
         self._key_variable = key_variable
-        self._secrets = [
+        self.secrets = [
             secret for secret in (key, unquote(address.password or "")) if len(secret) > 3
         ]
 
@@ -55,9 +55,10 @@ class Endpoint:
         return headers
 
     def _url(self, path: str) -> str:
-        base = self._address.path
+        (path, _, query), base = path.partition("?"), self._address.path
         base = base.removesuffix("/v1") if path.startswith("/v1/") else base
-        return self._address._replace(path=base + path).geturl()
+        query = "&".join(filter(None, (self._address.query, query)))
+        return self._address._replace(path=base + path, query=query).geturl()
 
     @asynccontextmanager
     async def open(
@@ -66,18 +67,16 @@ class Endpoint:
         body: bytes | None,
         headers: Mapping[str, str],
         silence: float | None = None,
+        method: str = "POST",
     ) -> AsyncIterator[httpx2.Response]:
-        """POST (or with no body, GET), and yield the response unread, whatever its status.
+        """Yield the response unread, whatever its status.
 
         Raises `Silence` if the provider sends nothing for so many seconds.
         """
         import httpx2
 
-        headers = {"content-type": "application/json", **headers}
-        method, timeout = (
-            "GET" if body is None else "POST",
-            httpx2.Timeout(silence, connect=_CONNECT_SECONDS),
-        )
+        headers = {"content-type": "application/json", **headers} if body else headers
+        timeout = httpx2.Timeout(silence, connect=_CONNECT_SECONDS)
         try:
             request = _client().stream(
                 method, self._url(path), content=body, headers=headers, timeout=timeout
@@ -162,7 +161,7 @@ class Endpoint:
         return error
 
     def redacted(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in self.secrets:
             text = text.replace(secret, "***")
         return text
 

@@ -14,6 +14,7 @@ from turnlog.adapters.wire.chat_completions.request import ChatFormat
 from turnlog.adapters.wire.responses.params import ONLY_IN_CHAT
 from turnlog.adapters.wire.responses.reply import ResponsesReader
 from turnlog.adapters.wire.responses.request import ResponsesFormat
+from turnlog.adapters.wire.sent import Wire
 from turnlog.adapters.wire.streamed import ReplyReader
 from turnlog.adapters.wire.think_tags import ThinkTags, without_think_tags
 from turnlog.engine.model.failures import ProviderError
@@ -23,7 +24,7 @@ from turnlog.engine.request.ports import Completion, Emit, Format, Model
 _ANTHROPIC_VERSION = "2023-06-01"
 
 
-class _HttpModel(Model):
+class HttpModel(Model):
     endpoint: Endpoint
     path: str
 
@@ -53,7 +54,7 @@ class _HttpModel(Model):
         return without_think_tags(completion)
 
 
-class ChatModel(ChatFormat, _HttpModel):
+class ChatModel(ChatFormat, HttpModel):
     path = "/chat/completions"
 
     def __init__(self, provider: str, model: str, endpoint: Endpoint) -> None:
@@ -67,7 +68,7 @@ class ChatModel(ChatFormat, _HttpModel):
         return ChatModel(self.provider, name, self.endpoint)
 
 
-class ResponsesModel(ResponsesFormat, _HttpModel):
+class ResponsesModel(ResponsesFormat, HttpModel):
     """`chat` is the same model through Chat Completions. Unless Responses `was_asked_for`, that
     is used for a caller's own client, and for parameters that only it has."""
 
@@ -93,7 +94,7 @@ class ResponsesModel(ResponsesFormat, _HttpModel):
         return self if self._was_asked_for else self.chat
 
 
-class AnthropicModel(AnthropicFormat, _HttpModel):
+class AnthropicModel(AnthropicFormat, HttpModel):
     path = "/v1/messages"
 
     def __init__(self, model: str, endpoint: Endpoint) -> None:
@@ -111,7 +112,13 @@ class AnthropicModel(AnthropicFormat, _HttpModel):
         return AnthropicModel(name, self.endpoint)
 
 
-def through_chat(model: Model | None) -> ChatModel | None:
-    """The same model through Chat Completions, if its provider has that."""
-    found = model.chat if isinstance(model, ResponsesModel) else model
-    return found if isinstance(found, ChatModel) else None
+def in_format(model: Model | None, wire: Wire) -> HttpModel | None:
+    """The same model at the same address, if that is of the kind that has this format."""
+    if isinstance(model, AnthropicModel):
+        return model if wire.provider == "anthropic" else None
+    chat = model.chat if isinstance(model, ResponsesModel) else model
+    if not isinstance(chat, ChatModel) or wire.provider == "anthropic":
+        return None
+    if wire.path == chat.path:
+        return chat
+    return ResponsesModel(chat.provider, chat.model or "", chat.endpoint, was_asked_for=True)

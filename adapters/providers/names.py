@@ -84,6 +84,21 @@ def find_format(name: str | None) -> Format:
     return ChatFormat("openai", name)
 
 
+def provider_at(host: str) -> str | None:
+    """The provider whose usual address this is."""
+    if host.endswith(".azure.com"):
+        return "azure"
+    return next(
+        (name for name, usual in _PROVIDERS.items() if f"//{host}/" in usual.base_url + "/"), None
+    )
+
+
+def is_set_up(provider: str) -> bool:
+    """Whether the environment has a key or an address for it."""
+    usual = _PROVIDERS[provider]
+    return bool(os.environ.get(usual.key_variable) or os.environ.get(usual.url_variable))
+
+
 def _address(provider: str, given: str | None) -> str:
     usual = _PROVIDERS[provider]
     if given is None:

@@ -1,50 +1,32 @@
 """Finding a call's conversation, and recording its request before it leaves."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
 
-from turnlog.adapters.providers.models import ChatModel, through_chat
 from turnlog.adapters.recorder.call import RecordedCall
-from turnlog.adapters.recorder.citing import citable, cited_body
-from turnlog.adapters.recorder.replies import Candidate, find_candidate, own_space
-from turnlog.adapters.recorder.request import ClientRequest, parse_request
-from turnlog.adapters.wire.chat_completions.request import ChatFormat
-from turnlog.engine.align.mirror import Mirror, Sent
-from turnlog.engine.concurrency.blocking import run_blocking
-from turnlog.engine.decide.plan import Found, Need, next_request
-from turnlog.engine.decide.reference import ConversationRef
-from turnlog.engine.log.draft import Draft
-from turnlog.engine.log.visible import Withdrawn
-from turnlog.engine.model.errors import (
-    Conflict,
-    ConversationClosed,
-    InvalidInput,
-    NoModel,
-    NotOwner,
-    TurnlogError,
+from turnlog.adapters.recorder.caller import Access, Caller, is_in_own_space, own_space
+from turnlog.adapters.recorder.recording import Destination, Elsewhere, Place, Recording
+from turnlog.adapters.recorder.replies import (
+    Candidate,
+    ending_digests,
+    endings_of,
+    find_candidates,
+    find_named,
+    id_digest,
 )
-from turnlog.engine.model.limits import MAX_NAME_CHARS, clean_name
-from turnlog.engine.request.ports import Options
-from turnlog.engine.request.record import Request, RequestSpec, record_request
-from turnlog.engine.turn.effects import BlockingEffects
+from turnlog.adapters.recorder.request import ClientRequest, read_client_request
+from turnlog.adapters.recorder.saving import ReplySaver
+from turnlog.adapters.recorder.scanning import Scanner
+from turnlog.adapters.wire.formats import WIRES
+from turnlog.adapters.wire.sent import Wire
+from turnlog.engine.decide.reference import ConversationRef
+from turnlog.engine.model.errors import InvalidInput, NotOwner, TurnlogError
+from turnlog.engine.request.ports import Model
 from turnlog.engine.turn.runtime import Runtime
 from turnlog.projections.views import Views
 
-# The same object for the same model, so that a request can extend the last.
-_format = lru_cache(32)(ChatFormat)
-
-
-class NotCompatible(TurnlogError):
-    """The log's model does not speak Chat Completions."""
-
-
-class _Stranger(Exception):
-    """The conversation that a reply led to is not the caller's."""
+_MOST_REMEMBERED = 20_000
 
 
 class Recorder:
@@ -52,109 +34,102 @@ class Recorder:
 
     def __init__(self, runtime: Runtime, views: Callable[[], Views], use_policy: bool) -> None:
         self._runtime, self._views, self._use_policy = runtime, views, use_policy
+        self._scanners = {wire: Scanner() for wire in WIRES}
+        self._saver = ReplySaver()
+        # Where this process's newest replies went, which spares most calls a query of the view.
+        self._remembered: dict[str, Candidate] = {}
 
     @property
-    def model(self) -> ChatModel:
-        """Raises `NoModel` and `NotCompatible`."""
-        model = self._runtime.steps.model
-        if model is None:
-            raise NoModel
-        if (chat := through_chat(model)) is None:
-            raise NotCompatible(
-                f"the gateway needs an OpenAI-compatible provider, and {model.name} is not one; "
-                "set TURNLOG_MODEL to a name such as openai:NAME"
-            )
-        return chat
+    def model(self) -> Model | None:
+        return self._runtime.steps.model
 
-    def begin(self, body: bytes, id: str | None, user: str | None) -> RecordedCall:
-        """Record what is new in a call, and its request. `user`, if given, overrides the body's.
+    def begin(
+        self,
+        wire: Wire,
+        body: bytes,
+        headers: Mapping[str, str],
+        access: Access,
+        destination: Destination,
+    ) -> RecordedCall:
+        """Record what is new in a call, and its request.
 
         Raises `InvalidInput`, `NotOwner` and `OverBudget`, having written nothing.
         """
-        runtime, model = self._runtime, self.model
-        call = parse_request(body, model.model or "")
-        own = None if user is None else own_space(user)
-        if own:
-            if runtime.steps.moderator:
-                raise NotOwner("the gateway does not moderate, so it takes no user's token here")
-            id = id and own + id.removeprefix(own)
-        if (user := user or call.user) is not None:
-            user = clean_name(user, "the user")
-        recording = partial(_Recording, runtime, model, call, user, self._use_policy)
-        journal, caller = runtime.journal, (user, bool(own))
-        if id is None and (candidate := find_candidate(self._views(), caller, call.keys)):
-            with suppress(_Stranger, ConversationClosed):
-                found = ConversationRef.of(journal, journal.current(candidate.stream))
-                return recording(found, candidate).run()
-        if id is None and own:
-            id = own + os.urandom(6).hex()
-        return recording(ConversationRef.open(journal, id, user), None).run()
+        if access.is_users_token and self._runtime.steps.moderator:
+            raise NotOwner("the gateway does not moderate, so it takes no user's token here")
+        if headers.get("content-encoding", "identity") != "identity":
+            raise InvalidInput("a compressed body cannot be recorded; send it uncompressed")
+        call = read_client_request(self._scanners[wire], wire, body, destination.default_model)
+        caller = Caller.of(access, headers, call)
+        previous = self._previous(call, caller)
+        if caller.is_users_token and _reads_others(call, previous):
+            raise NotOwner("a user's token can go on only from a response that it was given here")
+        for place in self._places(call, caller, previous):
+            recording = Recording(self._runtime, call, caller, place, destination, self._use_policy)
+            with suppress(Elsewhere):
+                request = recording.run()
+                return RecordedCall(call, request, place.ref, self._saver, self._remember)
+        raise AssertionError("a new conversation takes any call")
+
+    def _places(
+        self, call: ClientRequest, caller: Caller, previous: Candidate | None
+    ) -> Iterator[Place]:
+        journal = self._runtime.journal
+        if caller.conversation:
+            ref = self._open(caller.conversation, caller)
+            is_here = previous is not None and previous.stream == ref.stream
+            yield Place(ref, previous=previous if is_here else None)
+        if previous:
+            yield Place(self._ref(previous), is_a_guess=True, previous=previous)
+        if caller.session:
+            with suppress(InvalidInput):
+                session = self._open(caller.session, caller)
+                yield Place(session, is_a_guess=True)
+        if not (call.continues or caller.is_side):
+            for candidate in self._candidates(call, caller):
+                yield Place(self._ref(candidate), is_a_guess=True, candidate=candidate)
+        own = own_space(caller.user) if caller.is_users_token and caller.user else ""
+        yield Place(ConversationRef.open(journal, own + os.urandom(6).hex(), caller.owner))
+
+    def _open(self, id: str, caller: Caller) -> ConversationRef:
+        """Whether the caller may reach it is decided with the write."""
+        ref = ConversationRef.open(self._runtime.journal, id, None)
+        ref.user = None if ref.stream else caller.owner
+        return ref
+
+    def _ref(self, candidate: Candidate) -> ConversationRef:
+        journal = self._runtime.journal
+        return ConversationRef.of(journal, journal.current(candidate.stream, fresh=False))
+
+    def _candidates(self, call: ClientRequest, caller: Caller) -> Iterator[Candidate]:
+        owner = (caller.owner, caller.is_users_token)
+        for ending in endings_of(call):
+            if found := self._remembered.get(ending_digests(owner, call.prompt, ending)[0]):
+                yield found
+        if any(key.role == "assistant" for key in call.keys):
+            yield from find_candidates(self._views(), owner, call)
+
+    def _previous(self, call: ClientRequest, caller: Caller) -> Candidate | None:
+        """The recorded response that the call names, of those that the caller may reach."""
+        id = call.previous_response or next(reversed(call.references), None)
+        if id is None:
+            return None
+        remembered = self._remembered.get(id_digest(id))
+        for found in [remembered] if remembered else find_named(self._views(), id):
+            with suppress(TurnlogError):  # it is lost or damaged
+                started = self._runtime.journal.current(found.stream, fresh=False).started
+                is_own = is_in_own_space(started) == caller.is_users_token
+                if is_own and caller.reaches(started, is_side=True):
+                    return found
+        return None
+
+    def _remember(self, digest: str, candidate: Candidate) -> None:
+        if len(self._remembered) > _MOST_REMEMBERED:
+            self._remembered = {}
+        self._remembered[digest] = candidate
 
 
-@dataclass(slots=True)
-class _Recording:
-    runtime: Runtime
-    model: ChatModel
-    call: ClientRequest
-    user: str | None
-    use_policy: bool
-    ref: ConversationRef
-    candidate: Candidate | None
-
-    def run(self) -> RecordedCall:
-        self.runtime.under_policy(self.ref)
-        request = self._by_policy() if self.use_policy else self.ref.write(self._as_sent)
-        return RecordedCall(self.call, request, self.ref)
-
-    def _mirror(self, draft: Draft) -> Mirror:
-        if draft.started.user != self.user:
-            raise NotOwner(f"conversation {self.ref.name} belongs to another user")
-        call, candidate = self.call, self.candidate
-        sent = Sent(call.prompt, call.keys, lambda n: citable(call.messages[n]))
-        mirror = Mirror(draft, sent, candidate.seq if candidate else 0)
-        if candidate and not mirror.is_continued(candidate.newest):
-            raise _Stranger
-        mirror.record()
-        # The policy would show an anonymous client more of the history than it sent.
-        if candidate and self.use_policy and self.user is None and not mirror.is_entitled():
-            raise _Stranger
-        return mirror
-
-    def _as_sent(self, draft: Draft) -> Request:
-        mirror, spec = self._mirror(draft), self._spec()
-        prompt_tokens = self.runtime.contexts.count(self.call.prompt or "")
-        context = mirror.context(prompt_tokens + spec.context.reserved)
-        body = cited_body(self.call, draft, mirror.recorded())
-        return record_request(draft, body, context, spec.format.name)
-
-    def _by_policy(self) -> Request:
-        """The messages commit even if the request must wait, since a summariser may read them."""
-        contexts = self.runtime.contexts
-
-        def begin(draft: Draft) -> Request | RequestSpec:
-            question = self._mirror(draft).question or draft.state.question
-            if not question:
-                raise InvalidInput("`messages` has no user message to answer")
-            spec = self._spec().answering(question)
-            request = next_request(draft, contexts, spec, Found())
-            return spec if isinstance(request, Need) else request
-
-        def go_on(spec: RequestSpec, draft: Draft, found: Found) -> Request | Need:
-            question = spec.context.question
-            if question in Withdrawn(draft, question):
-                raise Conflict("a later call edited this one's question; try again")
-            return next_request(draft, contexts, spec, found)
-
-        if isinstance(begun := self.ref.write(begin), Request):
-            return begun
-        steps = self.runtime.steps.beside(begun)
-        effects = BlockingEffects(self.runtime, self.ref, replace(steps, model=self.model))
-        return run_blocking(effects.until_ready(partial(go_on, begun)))
-
-    def _spec(self) -> RequestSpec:
-        params = dict(self.call.body)
-        name = "".join(filter(str.isprintable, str(params.pop("model"))[:MAX_NAME_CHARS]))
-        del params["messages"]
-        options = Options(params.pop("tools", None) or (), params)
-        format = _format(self.model.provider, name, self.model.endpoint.host)
-        return RequestSpec.of(format, options, self.runtime.contexts.count)
+def _reads_others(call: ClientRequest, previous: Candidate | None) -> bool:
+    """With the operator's key, the provider would fill in anyone's messages."""
+    is_unknown = bool(call.previous_response) and previous is None
+    return is_unknown or bool(call.provider_conversation or call.references)

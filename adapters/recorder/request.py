@@ -1,105 +1,206 @@
-"""A client's Chat Completions request, parsed."""
+"""A client's request, read: its prompt, its history and its settings."""
 
-import json
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from itertools import takewhile
-from typing import Any, NoReturn
+from typing import Any
 
-import orjson
-
-from turnlog.engine.align.keys import MatchKey, key_of
+from turnlog.adapters.recorder.scanning import Scanner, Value
+from turnlog.adapters.wire.responses.sent import RESPONSES
+from turnlog.adapters.wire.sent import Wire
+from turnlog.adapters.wire.values import as_text
+from turnlog.engine.align.keys import REFERENCE, MatchKey, match_key
+from turnlog.engine.align.side_calls import Manner
 from turnlog.engine.model.errors import InvalidInput, LimitExceeded
-from turnlog.engine.model.limits import clean_json, clean_text
-from turnlog.engine.model.messages import NewMessage, read_message, to_json
-from turnlog.engine.model.parts import (
-    Opaque,
-    text_of,
-)
+from turnlog.engine.model.limits import MAX_NAME_CHARS
+from turnlog.engine.model.messages import NewMessage, joined
+from turnlog.engine.model.parts import text_of
+from turnlog.engine.model.tokens import MESSAGE_TOKENS, estimate, unsure_tokens
+from turnlog.engine.request.ports import Element
 
-_PLAIN_ROLES = ("user", "assistant")
-# `read_message` also knows fields of our own, such as `key`, which a client must not set.
-_READ_FIELDS = (
-    *("role", "content", "name", "refusal", "reasoning_content"),
-    *("tool_calls", "tool_call_id", "function_call"),
+_MANNER = (
+    *("model", "stream", "temperature", "response_format"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens"),
 )
+_MOST_ELEMENTS = 100_000
+
+
+class SentElement:
+    """One element of a body, read once however often it is sent."""
+
+    __slots__ = ("is_reply", "keys", "messages", "role", "run", "tokens", "unsure", "value")
+
+    def __init__(self, element: Element) -> None:
+        self.role, self.value, self.messages = element
+        self.keys = [match_key([message]) for message in self.messages]
+        self.is_reply = [key.role for key in self.keys] == ["assistant"]
+        self.tokens = sum(message.tokens + MESSAGE_TOKENS for message in self.messages)
+        if not self.messages:  # it holds tools, and is matched with nothing
+            self.tokens = estimate(as_text(self.value))
+        self.unsure = sum(map(unsure_tokens, self.messages))
+        self.run: tuple[list[SentElement], MatchKey] | None = None
+
+    @property
+    def is_instruction(self) -> bool:
+        return all(key.role == "system" for key in self.keys)
 
 
 @dataclass(frozen=True, slots=True)
 class ClientRequest:
-    """`instructions` are the system messages that open the body, and `messages` the others."""
+    """`instructions` are the tools and the system messages that open the history, and `elements`
+    the rest of it. `prompt_field` is a prompt that the format keeps apart from those.
 
-    body: dict[str, Any]
-    instructions: list[dict[str, Any]]
-    messages: list[dict[str, Any]]
+    `keys` are those of the elements' messages, and `starts` has for each element the index of its
+    first key. `members` is the whole body.
+    """
+
+    wire: Wire
+    members: dict[str, Value | list[Value]]
+    prompt_field: SentElement | None
+    instructions: list[SentElement]
+    elements: list[SentElement]
     keys: list[MatchKey]
+    starts: list[int]
+
+    def field(self, name: str) -> Any:
+        value = self.members.get(name)
+        return value.parsed if isinstance(value, Value) else None
+
+    @property
+    def prompt_elements(self) -> list[SentElement]:
+        return [*filter(None, [self.prompt_field]), *self.instructions]
 
     @property
     def prompt(self) -> str | None:
-        texts = [text_of(read(message).content) for message in self.instructions]
+        texts = [text_of(m.content) for sent in self.prompt_elements for m in sent.messages]
         return "\n\n".join(texts) if texts else None
 
     @property
-    def user(self) -> str | None:
-        user = self.body.get("user")
-        return None if user is None or not str(user).strip() else str(user)
+    def model(self) -> str:
+        return "".join(filter(str.isprintable, str(self.field("model") or "")[:MAX_NAME_CHARS]))
+
+    @property
+    def tools(self) -> list[Any]:
+        lists = [self.field("tools"), *(e.value.get("tools") for e in self.instructions)]
+        return [tool for tools in lists if isinstance(tools, list) for tool in tools]
+
+    @property
+    def manner(self) -> Manner:
+        tools = len(self.tools)
+        settings = as_text([tools, *map(self.field, _MANNER)])
+        return Manner(sha256(settings.encode()).hexdigest()[:8], tools)
+
+    @property
+    def tokens(self) -> int:
+        """By our estimate."""
+        tools = self.members.get("tools")
+        offered = 0
+        if isinstance(tools, Value) and tools.parsed:
+            offered = tools.tokens = tools.tokens or estimate(as_text(tools.parsed))
+        return offered + sum([sent.tokens for sent in (*self.prompt_elements, *self.elements)])
+
+    @property
+    def previous_response(self) -> str | None:
+        """The id of a response that the provider is to go on from."""
+        id = self.field("previous_response_id")
+        return str(id) if id else None
+
+    @property
+    def provider_conversation(self) -> str | None:
+        """The id of a conversation that the provider holds."""
+        named = self.field("conversation") if self.wire is RESPONSES else None
+        id = named.get("id") if isinstance(named, dict) else named
+        return str(id) if id else None
+
+    @property
+    def references(self) -> list[str]:
+        """The ids of the items that the provider is to fill in."""
+        if self.wire is not RESPONSES:
+            return []
+        return [str(sent.value.get("id")) for sent in self.elements if sent.keys == [REFERENCE]]
+
+    @property
+    def continues(self) -> bool:
+        """Whether the provider holds what comes before the history that was sent."""
+        return bool(self.previous_response or self.provider_conversation)
+
+    def elements_of(self, key: int) -> Sequence[SentElement]:
+        """Those that hold the messages which have the key with this index."""
+        last = bisect_right(self.starts, key)
+        found = self.elements[bisect_left(self.starts, self.starts[last - 1]) : last]
+        return [sent for sent in found if sent.messages]
+
+    def messages_of(self, key: int) -> list[NewMessage]:
+        found = self.elements_of(key)
+        if not found[0].is_reply:
+            return [found[0].messages[key - self.starts[bisect_right(self.starts, key) - 1]]]
+        run = [sent.messages[0] for sent in found]
+        return [joined(run)] if self.wire.splits_replies and len(run) > 1 else run
 
 
-def parse_request(data: bytes, default_model: str) -> ClientRequest:
+def read_client_request(
+    scanner: Scanner, wire: Wire, body: bytes, default_model: str | None
+) -> ClientRequest:
     """Raises `InvalidInput`. Whatever else is wrong with the body is for the provider to say."""
-    body = _parse_json(data)
-    messages = body.get("messages") if isinstance(body, dict) else None
-    if not (isinstance(messages, list) and messages and all(type(m) is dict for m in messages)):
-        raise InvalidInput("the body needs `messages`, a list of one or more objects")
-    body.setdefault("model", default_model)
-    instructions = list(takewhile(lambda m: m.get("role") in ("system", "developer"), messages))
-    rest = messages[len(instructions) :]
-    return ClientRequest(body, instructions, rest, [_key_of_sent(message) for message in rest])
+    members = scanner.members(body, wire.history)
+    if default_model and "model" not in members:
+        members["model"] = Value(default_model)
+    elements = [value.element or _read(wire, value) for value in _history(wire, members)]
+    instructions = list(takewhile(lambda sent: sent.is_instruction, elements))
+    del elements[: len(instructions)]
+    prompt = members.get(wire.prompt or "")
+    prompt_field = None
+    if isinstance(prompt, Value) and prompt.parsed:
+        prompt.prompt = prompt.prompt or SentElement(wire.prompt_element(prompt.parsed))
+        prompt_field = prompt.prompt
+    return ClientRequest(wire, members, prompt_field, instructions, elements, *_keys(elements))
 
 
-def _parse_json(data: bytes) -> Any:
-    # Not orjson, which rounds a huge integer and refuses half a surrogate pair.
-    try:
-        body = json.loads(data, parse_int=_exact_integer, parse_constant=_refuse_constant)
-    except (ValueError, RecursionError):
-        raise InvalidInput("the body is not valid JSON") from None
-    try:
-        orjson.dumps([[body]])  # with room for the nesting that a recipe adds
-    except orjson.JSONEncodeError:
-        return clean_json(body, "the body")
-    return body
+def _history(wire: Wire, members: dict[str, Value | list[Value]]) -> list[Value]:
+    history = members.get(wire.history)
+    if wire is RESPONSES and not isinstance(history, list):
+        is_text = history is not None and isinstance(history.parsed, str)
+        return [Value(history.parsed)] if history and is_text else []
+    if not (isinstance(history, list) and (history or wire is RESPONSES)):
+        raise InvalidInput(f"the body needs `{wire.history}`, a list of one or more objects")
+    if len(history) > _MOST_ELEMENTS:
+        raise LimitExceeded(f"`{wire.history}` has over {_MOST_ELEMENTS:,} elements")
+    return history
 
 
-def _exact_integer(digits: str) -> int | orjson.Fragment:
-    return int(digits) if len(digits) < 19 else orjson.Fragment(digits)
+def _read(wire: Wire, value: Value) -> SentElement:
+    if not isinstance(value.parsed, dict | str if wire is RESPONSES else dict):
+        raise InvalidInput(f"each element of `{wire.history}` must be an object")
+    value.element = sent = SentElement(wire.element(value.parsed))
+    return sent
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(name)
+def _keys(elements: list[SentElement]) -> tuple[list[MatchKey], list[int]]:
+    """With the index of each element's first. The assistant's elements in a row share one."""
+    keys: list[MatchKey] = []
+    starts: list[int] = []
+    run: list[SentElement] = []
+    for sent in elements:
+        if run and sent.is_reply:
+            run.append(sent)
+            starts.append(starts[-1])
+            continue
+        if len(run) > 1:
+            keys[-1] = _key_of_run(run)
+        run = [sent] if sent.is_reply else []
+        starts.append(len(keys))
+        keys += sent.keys
+    if len(run) > 1:
+        keys[-1] = _key_of_run(run)
+    return keys, starts
 
 
-def read(message: dict[str, Any]) -> NewMessage:
-    """One of a shape that we do not know is kept whole, since the provider may know it."""
-    try:
-        return read_message({name: message[name] for name in _READ_FIELDS if name in message})
-    except LimitExceeded:
-        raise
-    except InvalidInput:
-        name = clean_text(str(message.get("role")))
-        return NewMessage.of(
-            "user", (Opaque(provider="unknown", name=name, data=to_json(message)),)
-        )
-
-
-def is_plain(message: dict[str, Any]) -> bool:
-    return (
-        len(message) == 2
-        and type(message.get("content")) is str
-        and message.get("role") in _PLAIN_ROLES
-    )
-
-
-def _key_of_sent(message: dict[str, Any]) -> MatchKey:
-    if is_plain(message):
-        return MatchKey(message["role"], message["content"].strip())
-    new = read(message)
-    return key_of(new.role, new.content, new.extra.get("speaker"))
+def _key_of_run(run: list[SentElement]) -> MatchKey:
+    known = run[-1].run
+    if known is None or known[0] != run:
+        known = run[-1].run = (run, match_key([sent.messages[0] for sent in run]))
+    return known[1]

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from turnlog import Log, StoreError
+from turnlog.adapters.gateway.calls import no_websocket
 from turnlog.adapters.server.cookie import read_cookie, set_cookie
 from turnlog.adapters.server.responses import Refused, logger
 from turnlog.adapters.server.tokens import Caller, Tokens
@@ -50,6 +51,8 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
+            if "websocket.http.response" in scope.get("extensions", ()):
+                return await no_websocket()(scope, receive, send)
             return await send({"type": "websocket.close"})
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
@@ -121,8 +124,9 @@ class Guard:
 
 
 def bearer_token(request: Request) -> str:
+    """Anthropic's clients send theirs in a header of its own."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
+    return token.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
 
 
 def _path_with_escaped_slashes(scope: Scope) -> str:

@@ -6,10 +6,12 @@ import ipaddress
 import signal
 import socket
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from turnlog import InvalidInput
 
@@ -50,19 +52,37 @@ def address_of(listener: socket.socket) -> str:
 
 def serve_on(listener: socket.socket, app: FastAPI) -> None:
     """Returns after Ctrl-C or SIGTERM, once the running turns are closed."""
-    config = uvicorn.Config(
-        app,
-        log_level="warning",
-        access_log=False,  # an address may hold a search, or a conversation's name
-        server_header=False,
-        ws="none",
-        timeout_graceful_shutdown=_SECONDS_TO_SHUT_DOWN,
-    )
     if threading.current_thread() is threading.main_thread():
         # uvicorn raises the signal again when it is done, and the caller has a log to close.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        _server(app).run([listener])
+
+
+@contextmanager
+def serving_beside(listener: socket.socket, app: ASGIApp) -> Iterator[None]:
+    """Serve on another thread for as long as the block runs."""
+    server = _server(app, seconds_to_shut_down=1)
+    thread = threading.Thread(target=server.run, args=([listener],), name="turnlog-server")
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def _server(app: ASGIApp, seconds_to_shut_down: int = _SECONDS_TO_SHUT_DOWN) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        log_level="error",  # it would warn of each WebSocket that the gateway refuses
+        access_log=False,  # an address may hold a search, or a conversation's name
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=seconds_to_shut_down,
+    )
     # A full collection stalls every stream. Make them rare, and leave out what was imported.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    with suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+    return uvicorn.Server(config)

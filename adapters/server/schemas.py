@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from turnlog import Citation, Usage
-from turnlog.engine.model.parts import Role, Status
+from turnlog.engine.model.parts import Removal, Role, Status
 from turnlog.projections.audit import Fate
 
 
@@ -195,6 +195,10 @@ class Audit(_Request):
     """Whether the rebuilt bytes match `sha256`."""
     tokens_read: int | None
     """The provider's count, if that shows that it silently dropped part of the request."""
+    leans_on_provider: bool
+    """Whether the model also saw state that the provider held."""
+    removed_by_provider: list[Removal]
+    """What the provider said that it took out before the model read the request."""
     summary: dict[str, Any] | None
     question: int
     """The seq of the message that it answers."""

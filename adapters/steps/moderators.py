@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 import orjson
 
-from turnlog.adapters.providers.models import through_chat
+from turnlog.adapters.providers.models import ChatModel, in_format
 from turnlog.adapters.providers.names import find_model
+from turnlog.adapters.wire.chat_completions.sent import CHAT_COMPLETIONS
 from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.failures import ProviderError
 from turnlog.engine.model.messages import Verdict
@@ -70,8 +71,8 @@ class EndpointModerator:
         api_key: str | None = None,
         batch: int = 200,
     ) -> None:
-        found = through_chat(find_model(model, base_url=base_url, api_key=api_key))
-        if found is None:
+        found = in_format(find_model(model, base_url=base_url, api_key=api_key), CHAT_COMPLETIONS)
+        if not isinstance(found, ChatModel):
             raise InvalidInput(f"{model} has no OpenAI-compatible moderation endpoint")
         self._model, self.batch = found, batch
 

@@ -5,17 +5,25 @@ from typing import Any
 
 from turnlog.adapters.wire.anthropic_messages import messages as anthropic
 from turnlog.adapters.wire.anthropic_messages.reply import AnthropicReader
+from turnlog.adapters.wire.anthropic_messages.sent import ANTHROPIC_MESSAGES
 from turnlog.adapters.wire.chat_completions.reply import ChatReader
 from turnlog.adapters.wire.chat_completions.request import ChatFormat
+from turnlog.adapters.wire.chat_completions.sent import CHAT_COMPLETIONS
 from turnlog.adapters.wire.responses import items
 from turnlog.adapters.wire.responses.reply import ResponsesReader
+from turnlog.adapters.wire.responses.sent import RESPONSES
+from turnlog.adapters.wire.sent import Wire
 from turnlog.adapters.wire.streamed import ReplyReader
 from turnlog.adapters.wire.think_tags import without_think_tags
-from turnlog.adapters.wire.values import MISSHAPEN, kept
 from turnlog.engine.model.messages import NewMessage, read_message
 from turnlog.engine.request.ports import Completion, Element, ReadRequest
 
-_TOOLS_AND_PROMPTS = {"tools": "tools", "system": "system", "instructions": "system"}
+WIRES = (CHAT_COMPLETIONS, RESPONSES, ANTHROPIC_MESSAGES)
+
+
+def wire_at(path: str) -> Wire | None:
+    """The format of the requests that are posted there, if they ask a model for a reply."""
+    return next((wire for wire in WIRES if path.rstrip("/").endswith(wire.path)), None)
 
 
 def read_response(response: Mapping[str, Any]) -> Completion | None:
@@ -42,27 +50,19 @@ def read_sent(message: Mapping[str, Any]) -> list[NewMessage]:
 
 
 def read_request(body: Mapping[str, Any]) -> ReadRequest:
-    history = "messages" if "messages" in body else "input"
-    elements = [
-        Element(
-            role,
-            body[name],
-            [] if role == "tools" else _read({"role": role, "content": body[name]}),
-        )
-        for name, role in _TOOLS_AND_PROMPTS.items()
-        if body.get(name)
-    ]
-    for sent in body.get(history) or ():
-        messages = _read(sent)
-        role = sent.get("role") if isinstance(sent, dict) else None
-        elements.append(Element(str(role or messages[0].role), sent, messages))
-    others = body.keys() - {history, *_TOOLS_AND_PROMPTS}
+    wire = _wire_of(body)
+    history = body.get(wire.history) or []
+    elements = [Element("tools", body["tools"], [])] if body.get("tools") else []
+    if wire.prompt and body.get(wire.prompt):
+        elements.append(wire.prompt_element(body[wire.prompt]))
+    elements += map(wire.element, history if isinstance(history, list) else [history])
+    others = body.keys() - {wire.history, wire.prompt, "tools"}
     return ReadRequest(elements, {name: body[name] for name in others})
 
 
-def _read(sent: Any) -> list[NewMessage]:
-    """A client of the gateway may have sent anything."""
-    try:
-        return read_sent(sent)
-    except MISSHAPEN:
-        return [NewMessage.of("user", (kept("unknown", sent),))]
+def _wire_of(body: Mapping[str, Any]) -> Wire:
+    if "messages" not in body:
+        return RESPONSES
+    messages = (message for message in body["messages"] if isinstance(message, dict))
+    is_anthropics = "system" in body or any(map(anthropic.recognizes, messages))
+    return ANTHROPIC_MESSAGES if is_anthropics else CHAT_COMPLETIONS

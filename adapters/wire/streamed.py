@@ -1,10 +1,30 @@
 """A reply that arrives in pieces."""
 
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from turnlog.engine.model.failures import ProviderError
 from turnlog.engine.model.limits import MAX_REPLY_CHARS, clean_text
+from turnlog.engine.model.parts import Removal
 from turnlog.engine.request.ports import Completion, Delta
+
+
+@dataclass(slots=True)
+class Remarks:
+    """What a response says beside its reply.
+
+    A client can name it later by one of its `ids`, and may send its `other_fields` back with the
+    reply, as it does citations.
+    """
+
+    ids: list[str] = field(default_factory=list)
+    other_fields: list[Any] = field(default_factory=list)
+    removed: list[Removal] = field(default_factory=list)
+
+    def keep(self, value: Any) -> None:
+        """Some providers repeat a field in every chunk."""
+        if value and value not in self.other_fields[-4:]:
+            self.other_fields.append(value)
 
 
 class ReplyReader(Protocol):
@@ -12,6 +32,12 @@ class ReplyReader(Protocol):
 
     is_ended: bool
     """Whether an event has marked the end."""
+
+    remarks: Remarks
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the model has stopped. Its usage may be still to come."""
 
     def take(self, event: dict[str, Any]) -> list[Delta]:
         """Returns what is new to show. Raises `ProviderError`."""

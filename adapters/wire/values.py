@@ -32,6 +32,20 @@ def kept(name: Any, value: Mapping[str, Any], provider: str = "unknown") -> Opaq
     return Opaque(provider=provider, name=str(name), data=as_text(value))
 
 
+def without_cache_marks(message: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A mark moves on each call, and is no part of the message."""
+    content = message.get("content")
+    if not isinstance(content, list):
+        return message
+    unmarked = [
+        {name: value for name, value in part.items() if name != "cache_control"}
+        if isinstance(part, dict)
+        else part
+        for part in content
+    ]
+    return {**message, "content": unmarked}
+
+
 MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError)
 """Readers take a message's shape on trust. These are what a message of another shape raises."""
 

@@ -5,112 +5,144 @@ from typing import NamedTuple
 
 from turnlog.engine.align.alignment import Alignment
 from turnlog.engine.align.keys import MatchKey
-from turnlog.engine.align.known import Known, known_messages
+from turnlog.engine.align.known import Known, Mirrored, extended, known_messages
 from turnlog.engine.decide import exchange, withdrawals
-from turnlog.engine.decide.settings import set_prompt
+from turnlog.engine.decide.settings import follow_prompt
 from turnlog.engine.log.draft import Draft
-from turnlog.engine.model.events import Fate, MessageAdded
+from turnlog.engine.log.visible import visible_messages
+from turnlog.engine.model.events import MessageAdded, MessageAnnotated
 from turnlog.engine.model.messages import NewMessage
-from turnlog.engine.model.tokens import MESSAGE_TOKENS, unsure_tokens
-from turnlog.engine.request.context import Context
-from turnlog.engine.request.text import Text
 
 _MESSAGES_THAT_CONVINCE = 4
 _CHARS_THAT_CONVINCE = 200
 
 
 class Sent(NamedTuple):
-    """A client's history. `read` gives the message at an index, and is asked only for new ones."""
+    """A client's history. `read` gives the messages of a key, and is asked only for new ones.
+
+    If the provider holds the history for the client, `after` is the seq through which it does.
+    """
 
     prompt: str | None
     keys: Sequence[MatchKey]
-    read: Callable[[int], NewMessage]
+    read: Callable[[int], Sequence[NewMessage]]
+    after: int | None = None
 
 
 class Mirror:
     """One history against one draft. `record` comes before the request is asked for."""
 
     def __init__(self, draft: Draft, sent: Sent, near: int = 0) -> None:
-        self._draft, self._sent = draft, sent
-        self._known = known_messages(draft, len(sent.keys), near)
-        self._alignment = Alignment(sent.keys, self._known, draft.state.first_question)
+        self._draft, self.sent = draft, sent
+        if sent.after is None:
+            self.known = known_messages(draft, len(sent.keys), near)
+        else:
+            self.known = extended([], visible_messages(draft, sent.after), 0)
+        first_question, follows_on = draft.state.first_question, sent.after is not None
+        self.alignment = Alignment(sent.keys, self.known, first_question, follows_on)
+
+    @property
+    def shares_a_reply(self) -> bool:
+        return self.alignment.anchor >= 0 or self.sent.after is not None
 
     def is_continued(self, through: int) -> bool:
         """Whether the call goes on from this conversation, and does not just share a round."""
-        anchor, places = self._alignment.anchor, self._alignment.places
+        anchor, places = self.alignment.anchor, self.alignment.places
         unknown = sum(n not in places for n in range(anchor))
         has_own_summary = unknown == 1 and anchor >= _MESSAGES_THAT_CONVINCE
         return anchor >= through and (not unknown or has_own_summary or self._agrees_at_length())
 
+    def is_whole(self) -> bool:
+        """Whether the client sent all of the history, as it is, and that is waiting for it."""
+        known, state = self.known, self._draft.state
+        if not known or known[0].seq > state.first_question or known[0].run != known[-1].run:
+            return False
+        if known[-1].key.role != "assistant":  # another call has taken it up
+            return False
+        if self.alignment.is_exact:
+            return True
+        keys = [found.key for found in known if not found.may_be_skipped]
+        return [key for key in self.sent.keys if key.role != "system"][: len(keys)] == keys
+
     def is_entitled(self) -> bool:
         """After `record`: whether the client has shown that it took part, or sent all there is."""
-        sent, places = self._sent, self._alignment.places
-        whole = sum(self._known[place].key == sent.keys[n] for n, place in places.items())
-        has_all = whole == self._draft.state.messages and (sent.prompt or "") == self._draft.prompt
-        return has_all or self._agrees_at_length()
+        pairs = zip(self.recorded(), self.sent.keys, strict=True)
+        whole = sum(len(known.messages) for known, key in pairs if known.key == key)
+        is_same_prompt = (self.sent.prompt or "") == self._draft.prompt
+        return (whole == self._draft.state.messages and is_same_prompt) or self._agrees_at_length()
 
     def _agrees_at_length(self) -> bool:
-        end = self._alignment.anchor + 1
-        agreed = set(self._sent.keys[end - self._alignment.agreed : end])
-        return sum(len(key.text) for key in agreed) >= _CHARS_THAT_CONVINCE
+        end = self.alignment.anchor + 1
+        pairs = (
+            (self.sent.keys[n], self.alignment.places.get(n))
+            for n in range(end - self.alignment.agreed, end)
+        )
+        agreed = {key for key, place in pairs if self._shows(key, place)}
+        return sum(key.size for key in agreed) >= _CHARS_THAT_CONVINCE
 
-    def record(self) -> None:
-        """Withdraw what the client has abandoned, and add what is new."""
-        draft, sent, known, places = self._draft, self._sent, self._known, self._alignment.places
-        set_prompt(draft, sent.prompt)
-        new = [n for n in range(len(sent.keys)) if n not in places]
+    def _shows(self, key: MatchKey, place: int | None) -> bool:
+        """A placeholder shows nothing of the message that it stands for."""
+        if place is None:
+            return False
+        return key == self.known[place].key or key.is_cut_from(self.known[place].key)
+
+    def record(self, spares_own: bool = False) -> None:
+        """Withdraw what the client has abandoned, and add what is new.
+
+        With `spares_own`, it withdraws nothing that the application has added or annotated itself.
+        """
+        draft, sent, known, places = self._draft, self.sent, self.known, self.alignment.places
+        follow_prompt(draft, sent.prompt)
+        new = sorted(set(range(len(sent.keys))).difference(places))
         run, replaces = known[-1].run if known else 0, 0
-        if abandoned := self._alignment.abandoned():
-            first, run = abandoned.message.seq, abandoned.run
-            members = {known[place].message.member for place in places.values()}
-            members |= {sent.read(n).member for n in new if sent.keys[n].role == "user"}
-            reason: withdrawals.Withdrawal = "edited" if new else "regenerated"
-            stay = withdrawals.withdraw_from(draft, reason, first, members)
+        stay: list[int] = []
+        if abandoned := self.alignment.abandoned():
+            stay = self._withdraw_from(abandoned.seq, new, spares_own)
             del known[known.index(abandoned) :]
             is_reworded = bool(new) and sent.keys[new[0]].role == abandoned.key.role
-            replaces = first if is_reworded and first not in stay else 0
-            run += bool(stay)
+            replaces = abandoned.seq if is_reworded and abandoned.seq not in stay else 0
+            run = abandoned.run + bool(stay)
         for n in new:
-            message = exchange.add(draft, sent.read(n), replaces=replaces)
-            places[n], replaces = len(known), 0
-            known.append(Known(message, sent.keys[n], run))
+            added: list[MessageAdded] = []
+            for message in sent.read(n):
+                added.append(exchange.add(draft, message, replaces=replaces, observed=True))
+                replaces = 0
+            places[n] = len(known)
+            known.append(Known.of(added, run, sent.keys[n]))
+        state = draft.state
+        is_unbroken = sent.after is None and not stay
+        mirrored = Mirrored(known, len(sent.keys), state.seq, state.withdrawals)
+        draft.mirrored = mirrored if is_unbroken else None
+
+    def _withdraw_from(self, first: int, new: Sequence[int], spares_own: bool) -> list[int]:
+        draft, sent = self._draft, self.sent
+        members = {self.known[place].messages[0].member for place in self.alignment.places.values()}
+        members |= {sent.read(n)[0].member for n in new if sent.keys[n].role == "user"}
+        spared: set[int] = set()
+        if spares_own:
+            spared = {found.message for found in draft.oldest(MessageAnnotated, first)}
+            spared |= {m.seq for m in draft.oldest(MessageAdded, first - 1) if not m.observed}
+        reason: withdrawals.Withdrawal = "edited" if new else "regenerated"
+        return withdrawals.withdraw_from(draft, reason, first, members, spared)
+
+    def withdraw_passing_notes(self, after: int) -> None:
+        """Those since a seq that the client sent for one call, and has not sent again."""
+        resent = set(self.alignment.places.values())
+        for place, found in enumerate(self.known):
+            is_note = found.key.role == "system" and found.messages[0].observed
+            if is_note and found.seq > after and place not in resent:
+                withdrawals.withdraw(self._draft, "retracted", found.seq, found.seq)
 
     @property
     def question(self) -> int:
         """The seq of the newest user message that was sent, or 0."""
-        keys, places = self._sent.keys, self._alignment.places
-        asked = (n for n in range(len(keys) - 1, -1, -1) if keys[n].role == "user")
-        return next((self._known[places[n]].message.seq for n in asked), 0)
+        keys, places = self.sent.keys, self.alignment.places
+        asked = (n for n in reversed(range(len(keys))) if keys[n].role == "user")
+        return next((self.known[places[n]].seq for n in asked), 0)
 
-    def recorded(self) -> list[MessageAdded]:
-        """The log's message for each that was sent."""
-        places = self._alignment.places
-        return [self._known[places[n]].message for n in range(len(self._sent.keys))]
-
-    def context(self, other_tokens: int) -> Context:
-        """What the record tells of a context that the client built."""
-        tokens = other_tokens + sum(message.tokens + MESSAGE_TOKENS for message in self.recorded())
-        context = Context(Text(), [], tokens, tokens, question=self.question)
-        context.account, context.unsure = self._account(), self._unsure()
-        return context
-
-    def _unsure(self) -> int:
-        """A message of which the client sent only a part is counted whole."""
-        pairs = ((self._known[place], n) for n, place in self._alignment.places.items())
-        return sum(
-            unsure_tokens(known.message)
-            if known.key == self._sent.keys[n]
-            else known.message.tokens
-            for known, n in pairs
-        )
-
-    def _account(self) -> list[tuple[int, int, Fate]]:
-        account: list[tuple[int, int, Fate]] = [(1, self._draft.state.seq, "not_resent")]
-        last = None
-        for place, n in sorted((place, n) for n, place in self._alignment.places.items()):
-            message, key, run = self._known[place]
-            fate: Fate = "verbatim" if key == self._sent.keys[n] else "clipped"
-            first = account.pop()[0] if last == (place - 1, run, fate) else message.seq
-            account.append((first, message.seq, fate))
-            last = (place, run, fate)
-        return account
+    def recorded(self) -> list[Known]:
+        """After `record`: what the log has for each key that was sent."""
+        if self.alignment.is_exact:
+            return self.known
+        places = self.alignment.places
+        return [self.known[places[n]] for n in range(len(self.sent.keys))]

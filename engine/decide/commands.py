@@ -1,5 +1,7 @@
 """The small commands, and the checks that any write may begin with."""
 
+from typing import Any
+
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import visible_message
@@ -39,6 +41,12 @@ def unpin(draft: Draft, seq: int) -> None:
     if seq not in draft.state.pins:
         raise NotFound(f"message {seq} of conversation {draft.label} is not pinned")
     draft.record(e.MessageUnpinned(**draft.stamp(), message=seq))
+
+
+def annotate(draft: Draft, seq: int, data: Any) -> None:
+    if visible_message(draft, seq).erased:
+        raise InvalidInput(f"message {seq} was erased, and cannot be annotated")
+    draft.record(e.MessageAnnotated(**draft.stamp(), message=seq, data=data))
 
 
 def load_skill(draft: Draft, name: str, instructions: str) -> None:

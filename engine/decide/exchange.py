@@ -18,6 +18,7 @@ from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import Conflict, InvalidInput
 from turnlog.engine.model.limits import clean_text
 from turnlog.engine.model.messages import NewMessage, Verdict
+from turnlog.engine.model.parts import Usage
 
 
 def add(draft: Draft, message: NewMessage, **fields: Any) -> e.MessageAdded:
@@ -65,6 +66,8 @@ def record_reply(
         fields["member"] = reply.member or asker_of(draft, request)
     usage = reply.extra.get("usage")
     unread = unread_limit(draft, request, usage.input) if request and usage else None
+    if request and not request.prepared:
+        fields["usage"] = usage_of(request, reply)
     added = _record(draft, reply, fields)
     if verdict:
         _record_verdict(draft, added, verdict, original)
@@ -73,6 +76,14 @@ def record_reply(
     if request and added.status == "refused":
         presume_cause(draft, request)
     return added
+
+
+def usage_of(request: e.RequestRecorded, reply: NewMessage) -> Usage | None:
+    """The provider's count or, for a reply that came with none, our estimate."""
+    usage: Usage | None = reply.extra.get("usage")
+    if (usage and (usage.input or usage.output)) or not reply.content:
+        return usage
+    return Usage(input=request.tokens, output=reply.tokens, estimated=True)
 
 
 def conclude(draft: Draft) -> bool:

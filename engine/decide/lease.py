@@ -3,6 +3,8 @@
 A turn that has written nothing for the length of the lease is suspected to be dead. A clock that
 stepped, or a store that was held up, looks the same. So the next writer first listens for a sign of
 life, and only then closes the turn, with the text that it had saved.
+
+The reply to a client's call is saved and closed in the same way, but holds nobody up.
 """
 
 import time
@@ -33,13 +35,14 @@ _UNANSWERED = {
 
 def is_alive(conversation: ConversationAt, now: int) -> bool:
     # Either way round, so that a clock that steps back cannot hold a conversation for long.
-    return bool(conversation.state.turn) and abs(now - conversation.state.turn_seen_at) < LEASE_MS
+    state = conversation.state
+    return bool(state.turn or state.saved_reply) and abs(now - state.turn_seen_at) < LEASE_MS
 
 
 def unfinished_reply(conversation: ConversationAt, now: int | None) -> e.MessageAdded | None:
-    """The running turn's reply so far. It is not an event yet, and borrows its request's seq."""
+    """The reply that is being written. It is not an event yet, and borrows its request's seq."""
     state = conversation.state
-    if not state.turn:
+    if not (state.turn or state.saved_reply):
         return None
     request = state.request if state.request > state.turn else 0
     text = ""
@@ -80,7 +83,10 @@ class LeaseCheck:
     def close_if_dead(self, draft: Draft, can_listen: bool) -> SilentTurn | None:
         """A caller that cannot listen takes silence for death."""
         state = draft.state
-        if not state.turn or is_alive(draft, draft.now):
+        if is_alive(draft, draft.now):
+            return None
+        if not state.turn:
+            close_saved_reply(draft)
             return None
         is_ours = (draft.stream, state.turn) in self._journal.running_turns
         if is_ours or time.monotonic() < self._trusted_until:
@@ -108,17 +114,24 @@ def _last_sign(conversation: ConversationAt) -> tuple[int, int]:
 
 def close_now(draft: Draft, keep_text: bool = True) -> None:
     """End any running turn as interrupted, with the text that it has saved."""
-    if interrupt(draft):
+    if interrupt(draft) or draft.state.saved_reply:
         _close(draft, keep_text)
+
+
+def close_saved_reply(draft: Draft) -> None:
+    """If the reply to a client's call does end after all, it takes the place of this one."""
+    if draft.state.saved_reply:
+        _close(draft)
 
 
 def _close(draft: Draft, keep_text: bool = True) -> None:
     reply = unfinished_reply(draft, draft.now)
     assert reply
-    close_calls(draft, "unknown")
+    if reply.turn:
+        close_calls(draft, "unknown")
     request = draft.event(reply.request, e.RequestRecorded) if reply.request else None
     status = "interrupted" if reply.status == "streaming" else reply.status
-    ending = NewMessage.of("assistant", reply.content if keep_text else "")
+    ending = NewMessage.of("assistant", reply.content if keep_text else "", observed=not reply.turn)
     exchange.record_reply(draft, ending, request, status=status, turn=reply.turn, error=reply.error)
 
 

@@ -116,7 +116,8 @@ class ConversationRef:
             )
         if self.pending:
             self.pending.record(draft)
-        return self._lease.close_if_dead(draft, can_listen) if draft.state.turn else None
+        is_answering = draft.state.turn or draft.state.saved_reply
+        return self._lease.close_if_dead(draft, can_listen) if is_answering else None
 
     def write(self, decide: Callable[[Draft], T], earlier: Earlier[T] = None) -> T:
         """Raises `ConversationClosed` if the conversation is ended or deleted.

@@ -8,7 +8,10 @@ from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.limits import clean_object, clean_text
+from turnlog.engine.model.patches import small_patches
 from turnlog.engine.model.policy import Policy, check_policy
+
+_LONG_PROMPT_CHARS = 1_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +61,15 @@ class PendingSettings:
 
 def set_prompt(draft: Draft, text: str | None) -> None:
     PendingSettings(system=text).record(draft)
+
+
+def follow_prompt(draft: Draft, text: str | None) -> None:
+    """`set_prompt` for a client, which may put the time into a long prompt on every call."""
+    if text and len(text) >= _LONG_PROMPT_CHARS and draft.state.prompt and text != draft.prompt:
+        base, _ = draft.prompt_events(draft.state.prompt)
+        if patches := small_patches(base.text, text):
+            draft.record(e.PromptPatched(**draft.stamp(), base=base.seq, patches=tuple(patches)))
+    set_prompt(draft, text)
 
 
 def _is_recorded(policy: Policy, conversation: ConversationAt) -> bool:

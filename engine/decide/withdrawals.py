@@ -11,7 +11,7 @@ from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.messages import NewMessage, Verdict
 
-Withdrawal = Literal["retracted", "edited", "regenerated", "branched"]
+Withdrawal = Literal["retracted", "edited", "regenerated", "branched", "side_call"]
 
 
 def retract(draft: Draft, seq: int) -> None:
@@ -55,9 +55,14 @@ def _question_of(newest_first: Iterator[e.MessageAdded]) -> e.MessageAdded | Non
 
 
 def withdraw_from(
-    draft: Draft, reason: Withdrawal, first: int, members: Collection[str | None]
+    draft: Draft,
+    reason: Withdrawal,
+    first: int,
+    members: Collection[str | None],
+    spared: Collection[int] = (),
 ) -> list[int]:
-    """All from a seq on, except a group's other members' messages and its notes to everyone.
+    """All from a seq on, except a group's other members' messages and its notes to everyone,
+    and the `spared` ones.
 
     Returns the seqs of the messages that stay.
     """
@@ -65,8 +70,11 @@ def withdraw_from(
     others = [
         message.seq
         for message in visible_messages(draft, first - 1)
-        if message.member not in members
-        and (message.member or (is_group and message.role == "system"))
+        if message.seq in spared
+        or (
+            message.member not in members
+            and (message.member or (is_group and message.role == "system"))
+        )
     ]
     for before, after in pairwise([first - 1, *others, last + 1]):
         withdraw(draft, reason, before + 1, after - 1)

@@ -14,6 +14,7 @@ from turnlog.engine.log.snapshots import SNAPSHOT_EVERY, restore_snapshot
 from turnlog.engine.log.store import LAST_SEQ, Link, Store, Types
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import DamagedEvent, NotFound
+from turnlog.engine.model.patches import patched
 from turnlog.engine.model.policy import Policy
 from turnlog.engine.model.state import State
 
@@ -28,7 +29,8 @@ class ConversationAt:
     """`known` caches stored events by seq, and is shared with the conversation's later states.
 
     Higher layers keep their own caches here, so that each goes with its conversation: `withdrawn`,
-    `window`, `places`, and the last context, preview and body.
+    `window`, the places of pieces, the messages that a client is known to have, and the last
+    context, preview, body and account.
 
     `damage` is the first event that could not be taken in. The state takes in the sound ones
     after it all the same, so that a later delete or retraction still hides what it should.
@@ -36,7 +38,8 @@ class ConversationAt:
 
     __slots__ = (
         *("damage", "hash", "known", "known_bytes", "known_policy", "lineage", "state", "stream"),
-        *("last_body", "last_context", "last_preview", "places", "window", "withdrawn"),
+        *("last_account", "last_body", "last_call", "last_context", "last_preview", "mirrored"),
+        *("places", "side_places", "window", "withdrawn"),
     )
 
     def __init__(self, lineage: Lineage, state: State, chain_hash: bytes = b"") -> None:
@@ -52,7 +55,11 @@ class ConversationAt:
         self.last_context: Any = None
         self.last_preview: Any = None
         self.places: Any = None
+        self.side_places: Any = None
         self.last_body: Any = None
+        self.last_account: Any = None
+        self.last_call: Any = None
+        self.mirrored: Any = None
         self.known_policy: tuple[int, Policy | None] = (0, None)
         self.withdrawn: tuple[int, int, list[e.Span]] = (0, 0, [])
 
@@ -119,7 +126,9 @@ class ConversationAt:
         )
         self.withdrawn, self.window, self.places = other.withdrawn, other.window, other.places
         self.last_context, self.last_body = other.last_context, other.last_body
-        self.last_preview = None
+        self.last_account, self.last_preview = other.last_account, None
+        self.last_call, self.mirrored = other.last_call, other.mirrored
+        self.side_places = other.side_places
 
     def _fold_all(self, rows: Iterable[codec.Row]) -> None:
         for row in rows:
@@ -268,7 +277,21 @@ class ConversationAt:
 
     @property
     def prompt(self) -> str:
-        return self.event(self.state.prompt, e.PromptChanged).text if self.state.prompt else ""
+        return self.prompt_of(self.state.prompt) if self.state.prompt else ""
+
+    def prompt_of(self, seq: int) -> str:
+        """The prompt that an event set."""
+        base, patch = self.prompt_events(seq)
+        if patch is None:
+            return base.text
+        return "" if patch.erased or base.erased else patched(base.text, patch.patches)
+
+    def prompt_events(self, seq: int) -> tuple[e.PromptChanged, e.PromptPatched | None]:
+        """The whole prompt that an event set or patched, and the patch if it is one."""
+        event = self.event(seq, e.Event)
+        if isinstance(event, e.PromptPatched):
+            return self.event(event.base, e.PromptChanged), event
+        return self.event(seq, e.PromptChanged), None
 
     @property
     def metadata(self) -> dict[str, Any]:

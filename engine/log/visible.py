@@ -1,7 +1,7 @@
 """Which messages a conversation still shows: all that no later event has withdrawn."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 from turnlog.engine.log.conversation import ConversationAt
@@ -28,12 +28,12 @@ class Withdrawn:
         if seen == count:
             self.spans = spans
         elif after > max(through, conversation.state.seq - _NEARBY_EVENTS):
-            self.spans = _merged(
+            self.spans = merged_spans(
                 [event.span for event in conversation.sound(MessagesWithdrawn, after)]
             )
         else:
             newer = [event.span for event in conversation.sound(MessagesWithdrawn, through)]
-            self.spans = _merged(spans + newer)
+            self.spans = merged_spans(spans + newer)
             conversation.withdrawn = (count, conversation.state.seq, self.spans)
 
     def __contains__(self, seq: int) -> bool:
@@ -41,10 +41,11 @@ class Withdrawn:
         return before > 0 and seq <= self.spans[before - 1][1]
 
 
-def _merged(spans: list[Span]) -> list[Span]:
+def merged_spans(spans: Iterable[Span]) -> list[Span]:
+    """In order, with those that touch or overlap as one."""
     merged: list[Span] = []
     for span in sorted(spans):
-        if not merged or span[0] > merged[-1][1]:
+        if not merged or span[0] > merged[-1][1] + 1:
             merged.append(span)
         elif span[1] > merged[-1][1]:
             merged[-1] = (merged[-1][0], span[1])

@@ -13,12 +13,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
+from turnlog.engine.model.fates import Fate
 from turnlog.engine.model.parts import (
     Citation,
     Content,
     Frozen,
     Part,
     Passage,
+    Removal,
     Role,
     Status,
     TextPart,
@@ -26,6 +28,7 @@ from turnlog.engine.model.parts import (
     Usage,
     text_of,
 )
+from turnlog.engine.model.patches import Patch
 from turnlog.engine.model.policy import Policy
 
 _PACKED = "zlib:"
@@ -33,26 +36,8 @@ _PACKED = "zlib:"
 Span = tuple[int, int]
 """The first and last seq of a run of events."""
 
-Fate = Literal[
-    "verbatim",
-    "pinned",
-    "clipped",
-    "without_attachments",
-    "quoted",
-    "recalled",
-    "summarized",
-    "truncated",
-    "outside_window",
-    "cleared",
-    "history_off",
-    "tools_off",
-    "other_member",
-    "unpaired",
-    "withheld",
-    "not_resent",
-    "not_needed",
-]
-"""What a request did with an earlier message. From `truncated` on, each is a way to be left out."""
+SIDE = "side"
+"""The purpose of a client's call that is no part of the history, such as a request for a title."""
 
 
 class Event(Frozen):
@@ -130,6 +115,16 @@ class PromptChanged(Event):
     text: str = ""
 
 
+class PromptPatched(Event):
+    """The prompt is now that of event `base` with a few changes, such as today's date."""
+
+    type = "prompt.patched"
+    erasable = (("patches",),)
+
+    base: int
+    patches: tuple[Patch, ...] = ()
+
+
 class PolicyChanged(Event):
     """It stores each setting that was given, even at its default, since a default may change.
 
@@ -163,7 +158,8 @@ class SkillLoaded(Event):
 class MessageAdded(Event):
     """A message. `member` is the person it is from or, for a reply, the person it answers.
 
-    A reply names the `request` that produced it, and the `turn` that it ends.
+    A reply names the `request` that produced it, and the `turn` that it ends. A message that is
+    `observed` was read from a client's call, and not added by an application.
     """
 
     type = "message.added"
@@ -185,6 +181,7 @@ class MessageAdded(Event):
     reason: str | None = None
     usage: Usage | None = None
     latency_ms: int | None = None
+    observed: bool = False
 
     content: Content = ""
     speaker: str | None = None
@@ -219,6 +216,16 @@ class MessageAdded(Event):
         return self.status != "rejected" and not self.erased
 
 
+class MessageAnnotated(Event):
+    """An application's own `data` for a message that it did not add. The newest holds."""
+
+    type = "message.annotated"
+    erasable = (("data",),)
+
+    message: int
+    data: Any = None
+
+
 class MessageQuoted(Event):
     """The next user message points back at `message`: by choice, or by a phrase we detected."""
 
@@ -245,7 +252,7 @@ class MessagesWithdrawn(Event):
 
     type = "messages.withdrawn"
 
-    reason: Literal["retracted", "edited", "regenerated", "branched"]
+    reason: Literal["retracted", "edited", "regenerated", "branched", "side_call"]
     span: Span
     count: int
     rounds: int
@@ -334,11 +341,14 @@ class RequestRecorded(Event):
     messages of members other than the question's. `estimate` is `tokens` before the
     correction by the provider's counts, and `unsure` is how much of it may be far off. `prefix`
     is explained in `request.prefix`.
+
+    Of a client's call, `tools` counts those that it offers, and `manner` is a digest of its model
+    and settings. It `leans_on_provider` if it names state that the provider holds.
     """
 
     type = "request.recorded"
     # Apart, so that purging one message can take the digest and leave the rest readable.
-    erasable = (("pieces", "body"), ("sha256", "prefix", "recall_reasons"))
+    erasable = (("pieces", "body"), ("sha256", "prefix", "recall_reasons", "manner"))
 
     n: int
     purpose: str = "reply"
@@ -353,6 +363,8 @@ class RequestRecorded(Event):
     account: tuple[tuple[int, int, Fate], ...] = ()
     account_kept: int = 0  # see `request.account`
     recalled: tuple[int, ...] = ()
+    tools: int = 0
+    leans_on_provider: bool = False
     piece_count: int = 0
 
     pieces: Any = ()
@@ -360,19 +372,37 @@ class RequestRecorded(Event):
     sha256: str = ""
     prefix: str = ""
     recall_reasons: tuple[str, ...] = ()
+    manner: str = ""
+
+    @property
+    def is_clients(self) -> bool:
+        """Whether a client built the context, and we only recorded it."""
+        return bool(self.account) and self.account[0][2] == "not_resent"
 
 
 class ResponseRecorded(Event):
-    """What came back for a request whose answer is neither a reply nor a summary, or came raw."""
+    """What came back for a request whose answer is neither a reply nor a summary, or came raw.
+
+    `ids` are digests of the ids by which a client can name it later, and `removed` is what the
+    provider said that it took out of the request. `reply_digest` stands for a side call's reply.
+    """
 
     type = "response.recorded"
-    erasable = (("text",),)
+    erasable = (("text", "reply_digest"),)
 
     request: int
     status: int = 200
     model: str | None = None
     usage: Usage | None = None
+    ids: tuple[str, ...] = ()
+    removed: tuple[Removal, ...] = ()
     text: str = ""
+    reply_digest: str = ""
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether it holds the provider's bytes, and not the text that we read from them."""
+        return self.model is None or bool(self.reply_digest)
 
     @property
     def body(self) -> bytes:

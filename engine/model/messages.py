@@ -64,6 +64,11 @@ class NewMessage:
         return cls(role, content, count_content(content, estimate), extra)
 
     @property
+    def speaker(self) -> str | None:
+        speaker: str | None = self.extra.get("speaker")
+        return speaker
+
+    @property
     def member(self) -> str | None:
         """Whom it is from or for, if it says. A speaker with no id is known by their name."""
         extra = self.extra
@@ -153,6 +158,14 @@ def simplest(parts: Sequence[Part]) -> Content:
     if len(parts) == 1 and isinstance(parts[0], TextPart):
         return parts[0].text
     return tuple(parts) or ""
+
+
+def joined(run: Sequence[NewMessage]) -> NewMessage:
+    """The items of one reply, as one message with the first one's fields."""
+    parts: list[Part] = []
+    for content in (message.content for message in run):
+        parts += [TextPart(text=content)] if isinstance(content, str) else content
+    return NewMessage.of("assistant", simplest(parts), **run[0].extra)
 
 
 def _as_result(parts: list[Part], message: Mapping[str, Any]) -> list[Part]:

@@ -85,12 +85,24 @@ Content = Annotated[str | tuple[Part, ...], Field(union_mode="left_to_right")]
 
 
 class Usage(Frozen):
-    """Tokens as the provider counted them. `input` includes `cached`, which is None if the provider
-    did not say."""
+    """Tokens as the provider counted them or, if it sent no count, as we `estimated` them.
+
+    `input` includes `cached`, which is None if the provider did not say.
+    """
 
     input: int = 0
     output: int = 0
     cached: int | None = None
+    estimated: bool = False
+
+
+class Removal(Frozen):
+    """What a provider took out of a request before its model read it, under the provider's own
+    name for that `kind` of edit. `count` and `tokens` are None where it gave no figure."""
+
+    kind: str
+    count: int | None = None
+    tokens: int | None = None
 
 
 class Citation(Frozen):

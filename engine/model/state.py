@@ -72,6 +72,7 @@ class State:
     turn_question: int = 0
     turn_seen_at: int = 0
     interrupted: bool = False
+    saved_reply: int = 0  # a client's request whose reply is saved in part, and has not ended
 
     def limit_of(self, model: str | None) -> Limit | None:
         """The last that was learned, whether or not it still holds."""
@@ -107,9 +108,11 @@ class State:
             self.turn = 0
             if self.withheld and message.status == "completed":  # it was accepted after all
                 self.withheld = tuple(seq for seq in self.withheld if seq != self.turn_question)
+        if message.request == self.saved_reply:
+            self.saved_reply = 0
         if self.presumed and message.request and message.status == "completed":
             self.presumed = ()  # leaving them out has helped
-        if message.usage and message.request == self.request:
+        if message.usage and message.request == self.request and not message.usage.estimated:
             counted = message.usage.input
             self.calibration = self.calibration.after(
                 self.estimate, self.unsure, counted, self.floor
@@ -122,14 +125,18 @@ class State:
             if request.model != self.model:
                 self.model, self.calibration = request.model, Calibration()
             self.request, self.estimate, self.unsure = request.seq, request.estimate, request.unsure
+            self.saved_reply = 0
 
     def _change_turn(self, event: e.Event) -> None:
         match event:
             case e.TurnStarted():
                 self.turn, self.turn_question = event.seq, event.question
                 self.turn_seen_at, self.interrupted, self.guidance = event.at, False, 0
+                self.saved_reply = 0
             case e.ReplyProgressed():
                 self.turn_seen_at = event.at
+                if not self.turn:
+                    self.saved_reply, self.interrupted = event.request, False
             case e.TurnInterrupted():
                 self.interrupted = True
             case e.TurnGuided():
@@ -183,7 +190,7 @@ class State:
                 self.started = event.seq
                 self.created_at = self.updated_at = event.at
                 self.ended = self.deleted = self.purged = False
-                self.turn = self.title = self.reidentified = 0
+                self.turn = self.saved_reply = self.title = self.reidentified = 0
             case e.ConversationReidentified():
                 self.reidentified = event.seq
             case e.EventsPurged(whole=True):
@@ -194,7 +201,7 @@ class State:
                 self.ended = True
             case e.ConversationDeleted():
                 self.deleted = True
-            case e.PromptChanged():
+            case e.PromptChanged() | e.PromptPatched():
                 self.prompt = event.seq
             case e.PolicyChanged():
                 self.policy, self.own_policy, self.limits = event.seq, event.own, ()

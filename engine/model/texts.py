@@ -14,9 +14,8 @@ from pydantic import BaseModel
 from turnlog.engine.model import events as e
 from turnlog.engine.model.limits import clean_text
 
-_NOT_TEXT = frozenset(
-    {"sha256", "prefix", "fingerprint", "source", "type", "outcome", "provider", "detail"}
-)
+DIGEST_FIELDS = ("sha256", "prefix", "manner", "reply_digest", "fingerprint")
+_NOT_TEXT = frozenset({*DIGEST_FIELDS, "source", "type", "outcome", "provider", "detail"})
 _POLICY_TEXTS = ("global_system_prompt", "end_notice")
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _DATA_URL = re.compile(r"data:([^,]{0,200});base64,")
@@ -57,18 +56,18 @@ def _field_texts(event: e.Event, field: str, value: Any) -> Iterator[tuple[str, 
         value = list(_literal_texts(event, value if field == "pieces" else [value]))
     elif isinstance(event, e.PolicyChanged):
         value = [getattr(value, name) for name in _POLICY_TEXTS]
+    elif isinstance(event, e.PromptPatched):
+        value = [text for _, _, text in value]
     elif isinstance(event, e.ResponseRecorded):
         body = event.body.decode(errors="replace")
-        is_raw = event.model is None  # and not the text of a side task's answer
-        has_json = is_raw and body.lstrip().startswith(("{", "data:", "event:", ":"))
+        has_json = event.is_raw and body.lstrip().startswith(("{", "data:", "event:", ":"))
         value = [*_json_texts(body), *_joined_chunks(body)] if has_json else body
     yield from ((field, text) for text in _strings(value))
 
 
 def _literal_texts(request: e.RequestRecorded, recipes: Sequence[Sequence[Any]]) -> Iterator[str]:
     """What a request holds itself, such as a tool's description, beside what it cites."""
-    is_clients = bool(request.account) and request.account[0][2] == "not_resent"
-    is_ours = request.purpose in ("reply", "summary") and not is_clients
+    is_ours = request.purpose in ("reply", "summary") and not request.is_clients
     for ops in recipes:
         literals = "".join([op if isinstance(op, str) else "\0" for op in ops])
         yield from _json_texts(literals, in_our_words=is_ours)

@@ -6,9 +6,9 @@ often some classes meet. `benchmarks/fit_tokens.py` makes the weights.
 
 from collections.abc import Callable
 from string import ascii_lowercase, ascii_uppercase, digits
+from typing import Protocol
 from zlib import adler32
 
-from turnlog.engine.model.events import MessageAdded
 from turnlog.engine.model.media import Attachment, attachment_tokens
 from turnlog.engine.model.parts import (
     Content,
@@ -100,6 +100,16 @@ SHAPES = _table(
 _WEIGHTED_PAIRS = tuple(zip(PAIRS, _PAIR_WEIGHTS, strict=True))
 
 
+class Counted(Protocol):
+    """A message, recorded or new."""
+
+    @property
+    def content(self) -> Content: ...
+
+    @property
+    def tokens(self) -> int: ...
+
+
 def estimate(text: str) -> int:
     """About how many tokens a current model sees in the text."""
     data = text.encode()
@@ -143,14 +153,14 @@ def attachments_of(content: Content) -> list[Attachment]:
     ]
 
 
-def tokens_attached(message: MessageAdded) -> int:
+def tokens_attached(message: Counted) -> int:
     """As they were counted when it was added, since reading a file again is slow."""
     if not attachments_of(message.content):
         return 0
     return max(message.tokens - count_words(message.content, estimate), 0)
 
 
-def unsure_tokens(message: MessageAdded) -> int:
+def unsure_tokens(message: Counted) -> int:
     """Those that a provider may count very differently, or not at all: attachments, reasoning."""
     total = tokens_attached(message)
     for part in parts_of(message.content):

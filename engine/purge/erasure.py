@@ -14,7 +14,7 @@ from turnlog.engine.log.lineage import Lineage
 from turnlog.engine.log.store import Erasure
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import DamagedEvent
-from turnlog.engine.model.texts import stored_texts
+from turnlog.engine.model.texts import DIGEST_FIELDS, stored_texts
 from turnlog.engine.purge.trail import DIGESTS, Groups, Trail
 
 _NAMED_BY_DIGEST = re.compile(r"(.+?)(?:-[0-9a-f]{12}){1,2}(?:-[0-9]+)?")
@@ -36,7 +36,7 @@ class ErasedText:
         if event is None or self.texts is None or self._chars > _MOST_CHARS_KEPT:
             self.texts = None
             return
-        found = [getattr(event, digest, "") for digest in ("sha256", "prefix", "fingerprint")]
+        found = [getattr(event, digest, "") for digest in DIGEST_FIELDS]
         if groups is None:
             found += [text[:_CHARS_KEPT_OF_EACH] for _, text in stored_texts(event)]
         self.texts += filter(None, found)
@@ -79,7 +79,8 @@ def erasure_of(
 
 def _stop_turn(draft: Draft, trail: Trail) -> None:
     """A running turn holds the old text, and could write it again."""
-    if draft.state.turn and not (draft.state.deleted or draft.damage):
+    state = draft.state
+    if (state.turn or state.saved_reply) and not (state.deleted or draft.damage):
         lease.close_now(draft, keep_text=not trail.erase_unfinished_reply(draft))
 
 

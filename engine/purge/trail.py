@@ -7,7 +7,7 @@ What is left to find is what was computed from it: summaries, digests, a turn's 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from turnlog.engine.log import codec
@@ -27,7 +27,9 @@ DIGESTS: Groups = (2,)
 _DERIVABLE = (
     *(e.HistorySummarized, e.SummaryFailed, e.TurnGuided, e.MessageModerated),
     *(e.ReplyProgressed, e.RequestRecorded, e.ResponseRecorded),
+    *(e.MessageAnnotated, e.PromptPatched),
 )
+_EVENTS_BESIDE = 8
 _IDENTITIES = (e.ConversationStarted, e.ConversationReidentified)
 
 
@@ -50,6 +52,7 @@ class Trail:
         self._lost_recipes: list[e.Span] = []
         self._pieces: dict[int, int] = {}  # by number, the seq of the request that defined it
         self._requests: set[int] = set()  # which sent erased text
+        self._takes_side_calls = False
         self._answered: set[int] = set()  # the requests whose replies are erased
         for stream, after, through in conversation.lineage.segments[:-1]:
             if stream in ancestors:
@@ -59,11 +62,16 @@ class Trail:
                 self._answered.add(_request_answered(conversation, seq))
         self._answered.discard(0)
         starts = [*self._seqs, *self._answered, *(first for first, _ in self._spans)]
+        # A side call cites nothing, so it may hold a copy of any message, even one sent beside it.
+        if message := next(_messages_among(conversation, sorted(target.seqs)), 0):
+            self._takes_side_calls = True
+            starts.append(message - _EVENTS_BESIDE)
         self._is_empty = target.whole or not starts
         self._through = max(min(starts, default=0) - 1, conversation.lineage.inherited_through)
 
     def _inherit(self, ancestor: Trail, span: e.Span) -> None:
         last = span[1]
+        self._takes_side_calls |= ancestor.target.whole or ancestor._takes_side_calls
         if ancestor.target.whole:
             self._spans.append(span)
             self._lost_recipes.append(span)
@@ -93,9 +101,13 @@ class Trail:
         """
         state = conversation.state
         was_sent = state.request > state.turn and state.request in self._requests
-        if not (was_sent or self.has(state.turn_question) or state.request in self._answered):
+        if not (
+            was_sent
+            or (state.turn and self.has(state.turn_question))
+            or state.request in self._answered
+        ):
             return False
-        for progress in conversation.sound(e.ReplyProgressed, state.turn):
+        for progress in conversation.sound(e.ReplyProgressed, state.turn or state.saved_reply):
             self.to_erase[progress.seq] = None
         return True
 
@@ -105,7 +117,7 @@ class Trail:
     def _take(self, event: e.Event, row: codec.Row) -> None:
         groups: Groups = None
         if isinstance(event, e.RequestRecorded):
-            if event.seq in self._seqs:
+            if event.seq in self._seqs or (event.purpose == e.SIDE and self._takes_side_calls):
                 self._lost_recipes.append((event.seq, event.seq))
                 self._requests.add(event.seq)
             elif self._sent_erased_text(event):
@@ -140,6 +152,10 @@ class Trail:
         return request.seq in self._requests
 
     def _cites(self, op: Op) -> bool:
+        if isinstance(op, dict) and "as_in" in op:
+            return op["as_in"] in self._requests or _overlaps(
+                (op["as_in"],) * 2, self._lost_recipes
+            )
         if isinstance(op, dict):
             has_piece = not self._pieces.keys().isdisjoint(range(*op["pieces"]))
             return has_piece or _overlaps(op["in"], self._lost_recipes)
@@ -153,8 +169,10 @@ class Trail:
                 return self._is_within(event.span)
             case e.TurnGuided():
                 return self.has(event.question)
-            case e.MessageModerated():
+            case e.MessageModerated() | e.MessageAnnotated():
                 return self.has(event.message)
+            case e.PromptPatched():
+                return self.has(event.base)
             case e.ReplyProgressed():
                 return event.request in self._answered
             case e.ResponseRecorded():
@@ -172,6 +190,11 @@ class Trail:
 
 def _overlaps(span: e.Span, others: list[e.Span]) -> bool:
     return any(first <= span[1] and span[0] <= last for first, last in others)
+
+
+def _messages_among(conversation: ConversationAt, seqs: list[int]) -> Iterator[int]:
+    rows = (row for seq in seqs for row in conversation.lineage.rows(seq - 1, seq))
+    return (seq for seq, kind, _ in rows if kind == e.MessageAdded.type)
 
 
 def _request_answered(conversation: ConversationAt, seq: int) -> int:

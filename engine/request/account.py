@@ -7,7 +7,8 @@ make storage quadratic, so it keeps the start of the one before. The first range
 from collections.abc import Sequence
 
 from turnlog.engine.log.conversation import ConversationAt
-from turnlog.engine.model.events import Fate, RequestRecorded
+from turnlog.engine.model.events import RequestRecorded
+from turnlog.engine.model.fates import Fate
 
 Account = Sequence[tuple[int, int, Fate]]
 _WORTH_KEEPING = 16
@@ -26,13 +27,20 @@ def whole_account(conversation: ConversationAt, request: RequestRecorded) -> Acc
     return [*request.account[:1], *ranges]
 
 
+def last_account(conversation: ConversationAt) -> Account:
+    """Of the newest request for a reply."""
+    if conversation.last_account and conversation.last_account[0] == conversation.state.request:
+        cached: Account = conversation.last_account[1]
+        return cached
+    seq = conversation.state.request
+    return whole_account(conversation, conversation.event(seq, RequestRecorded)) if seq else ()
+
+
 def shortened(conversation: ConversationAt, account: Account) -> tuple[int, Account]:
     """For the next request for a reply: how many ranges it keeps, and the rest."""
     if len(account) <= _WORTH_KEEPING or not conversation.state.request:
         return 0, account
-    last = whole_account(
-        conversation, conversation.event(conversation.state.request, RequestRecorded)
-    )
+    last = last_account(conversation)
     kept = 0
     while kept + 1 < min(len(last), len(account)) and last[kept + 1] == account[kept + 1]:
         kept += 1

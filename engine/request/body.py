@@ -51,7 +51,7 @@ class Frame:
 
 def _spelled(options: Options) -> bytes:
     """Equal values can be written differently, as 1 and 1.0 are, or keys in another order."""
-    return orjson.dumps(options._replace(signed=())[:])
+    return orjson.dumps(options._replace(signed=(), tail=())[:])
 
 
 def render(format: Format, context: Context, options: Options) -> Piece:
@@ -103,11 +103,13 @@ def write_body(format: Format, context: Context, options: Options, last: LastBod
         kept = _nothing_kept(Frame(format, context.system, options))
     if not kept.blocks:
         pieces = format.messages(blocks, options)
-        return Body(kept.frame.around(pieces), kept, blocks[opening:], pieces[opening:])
+        return Body(
+            kept.frame.around([*pieces, *options.tail]), kept, blocks[opening:], pieces[opening:]
+        )
     new = blocks[opening + len(kept.blocks) :]
     pieces = format.messages(new, options)
     first = format.messages(blocks[:1], options) if opening else []
-    return Body(kept.frame.around([*first, kept.run, *pieces]), kept, new, pieces)
+    return Body(kept.frame.around([*first, kept.run, *pieces, *options.tail]), kept, new, pieces)
 
 
 def _kept(last: LastBody, blocks: list[Block], opening: int, question: int) -> LastBody:

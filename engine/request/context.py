@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from turnlog.engine.model.events import Fate, MessageAdded
+from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.fates import Fate
 from turnlog.engine.request.blocks import Block
 from turnlog.engine.request.chat_format import chat_messages, system_message
 from turnlog.engine.request.text import Text
@@ -30,6 +31,7 @@ class ContextSpec(NamedTuple):
     `question` is the user message that it answers, if not the newest. A `preview` may end on
     the assistant's words, which a request may not. `limit` is a lower budget that is being tried.
     Unless it `compacts`, what does not fit is only left out, so that nothing changes for good.
+    The messages with the seqs in `tail` follow the context, and are no part of it.
     """
 
     model: str | None = None
@@ -39,6 +41,7 @@ class ContextSpec(NamedTuple):
     limit: int = 0
     compacts: bool = True
     sample: Sample | None = None
+    tail: tuple[int, ...] = ()
 
 
 class Recalled(NamedTuple):

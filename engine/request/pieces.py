@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from turnlog.engine.request.recipe import Op
+from turnlog.engine.request.recipe import AS_JSON, Op
 from turnlog.engine.request.text import Cite, RawJson, Text
 
 # orjson never writes a NUL, so one marks where a cited value goes.
@@ -46,6 +46,9 @@ class Piece:
                 if isinstance(span, Items):
                     chunks += (literal, b",".join(span.datas()))
                     self.ops += (literal.decode(), span)
+                elif isinstance(filling, RawJson) and filling.whole:
+                    chunks += (literal, span.value.encode())
+                    self.ops += (literal.decode(), [span.seq, span.path, AS_JSON])
                 else:
                     seq, path, value, start = span
                     chunks += (literal, orjson.dumps(value)[1:-1])
@@ -94,6 +97,8 @@ class Items:
 def _spans(filling: Text | RawJson | Items) -> Sequence[bytes | Cite | Items]:
     if isinstance(filling, Items):
         return (filling,)
+    if isinstance(filling, RawJson) and filling.whole:
+        return (filling.whole,)
     if isinstance(filling, RawJson):
         return [span.encode() if isinstance(span, str) else span for span in filling.spans]
     spans = [orjson.dumps(span)[1:-1] if isinstance(span, str) else span for span in filling.spans]

@@ -27,7 +27,8 @@ class Options(NamedTuple):
 
     `tools` are OpenAI-style schemas, and `params` go into the body as they are. `signed` has the
     seqs of the replies whose signed reasoning may be sent back. A format that must name a limit for
-    the reply names a high one if the model `needs_room_to_think`.
+    the reply names a high one if the model `needs_room_to_think`. `tail` is a client's own
+    messages that go last as they are, such as the first words of the reply.
     """
 
     tools: Sequence[Mapping[str, Any]] = ()
@@ -37,6 +38,7 @@ class Options(NamedTuple):
     allow_calls: bool = True
     stream: bool = False
     signed: Collection[int] = ()
+    tail: Sequence[Piece] = ()
 
 
 @dataclass(slots=True)

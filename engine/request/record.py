@@ -1,5 +1,6 @@
 """Recording a request: serialised once, so that what is audited is what is sent."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -7,7 +8,10 @@ from typing import Any, NamedTuple
 import orjson
 
 from turnlog.engine.log.draft import Draft
-from turnlog.engine.model.events import RequestRecorded
+from turnlog.engine.model.events import SIDE, RequestRecorded, ResponseRecorded
+from turnlog.engine.model.failures import ProviderError
+from turnlog.engine.model.limits import clean_text
+from turnlog.engine.model.parts import Usage
 from turnlog.engine.model.tokens import MESSAGE_TOKENS, Counter
 from turnlog.engine.request.account import shortened
 from turnlog.engine.request.blocks import Block
@@ -51,17 +55,16 @@ def record_request(
     context: Context,
     model: str | None,
     purpose: str = "reply",
-    prepared: bool = False,
-    prefix: str = "",
+    **fields: Any,
 ) -> Request:
+    """`fields` are any others of the event."""
     is_reply = purpose == "reply"
-    recipe = RecipeWriter(draft, body, keep=is_reply)
+    recipe = RecipeWriter(draft, body, purpose)
     kept, account = shortened(draft, context.account) if is_reply else (0, context.account)
     event = RequestRecorded(
         **draft.stamp(),
         n=draft.state.requests + 1,
         purpose=purpose,
-        prepared=prepared,
         model=model,
         tokens=context.tokens,
         estimate=context.estimate,
@@ -77,12 +80,35 @@ def record_request(
         pieces=recipe.pieces,
         body=recipe.ops,
         sha256=sha256(body.data).hexdigest(),
-        prefix=prefix,
+        **fields,
     )
     draft.record(event)
     if is_reply:
         draft.places, draft.last_body = recipe.places, None
+        draft.last_account = (event.seq, context.account)
+    elif purpose == SIDE:
+        draft.side_places = recipe.places
     return Request(body.data, event, context)
+
+
+def record_response(
+    draft: Draft,
+    request: Request,
+    error: ProviderError | None = None,
+    usage: Usage | None = None,
+    text: str = "",
+) -> None:
+    """For a request of ours that gets no reply in the history."""
+    draft.record(
+        ResponseRecorded(
+            **draft.stamp(),
+            request=request.event.seq,
+            status=(error and error.status) or 200,
+            model=request.event.model,
+            usage=usage,
+            text=clean_text(str(error or text)),
+        )
+    )
 
 
 def one_off(instructions: str, material: Text, count: Counter) -> Context:
@@ -94,20 +120,18 @@ def one_off(instructions: str, material: Text, count: Counter) -> Context:
 class RequestSpec(NamedTuple):
     """All that shapes a request for a reply, beside the conversation.
 
-    One that is `prepared` is handed to the caller's own client.
+    `fields` go into its event as they are.
     """
 
     format: Format
     options: Options
     context: ContextSpec
-    prepared: bool = False
+    fields: Mapping[str, Any] = {}
 
     @classmethod
-    def of(
-        cls, format: Format, options: Options, count: Counter, prepared: bool = False
-    ) -> "RequestSpec":
+    def of(cls, format: Format, options: Options, count: Counter, **fields: Any) -> "RequestSpec":
         context = ContextSpec(format.name, reserved_tokens(options, count))
-        return cls(format, options, context, prepared)
+        return cls(format, options, context, fields)
 
     def answering(self, question: int) -> "RequestSpec":
         return self.with_context(question=question)
@@ -125,7 +149,7 @@ def request_reply(draft: Draft, spec: RequestSpec, context: Context) -> Request:
     options = spec.options._replace(signed=signed) if signed else spec.options
     body = write_body(spec.format, context, options, draft.last_body)
     model = spec.format.name
-    request = record_request(draft, body.piece, context, model, "reply", spec.prepared, prefix)
+    request = record_request(draft, body.piece, context, model, prefix=prefix, **spec.fields)
     draft.last_body = body.recorded(draft.places)
     return request
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import orjson
 
+from turnlog.engine.log.conversation import ConversationAt
+
 _NOT_PLAIN_IN_JSON = re.compile(r'["\\\x00-\x1f]+')
 
 
@@ -84,13 +86,30 @@ class Text:
 
 
 class RawJson:
-    """Cited text that is itself JSON, to be sent as a value and not as a string.
+    """Text that is itself JSON, to be sent as a value and not as a string.
 
-    A recipe can only cite with escaping, so the text is cited in the stretches that escaping
-    leaves alone. Quotes, backslashes and line breaks between them become literals.
+    A recipe can cite a whole string in that way, but a slice only with escaping. So a slice is
+    cited in the stretches that escaping leaves alone, and what lies between them is literal.
     """
 
-    __slots__ = ("spans",)
+    __slots__ = ("spans", "whole")
 
     def __init__(self, text: Text) -> None:
-        self.spans = text.replace(_NOT_PLAIN_IN_JSON, r"\g<0>").spans
+        first = text.spans[0] if len(text.spans) == 1 else None
+        self.whole = first if isinstance(first, Cite) and first.start is None else None
+        self.spans = [] if self.whole else text.replace(_NOT_PLAIN_IN_JSON, r"\g<0>").spans
+
+
+def cited_prompt(conversation: ConversationAt) -> Text:
+    if not conversation.prompt:
+        return Text()
+    base, patch = conversation.prompt_events(conversation.state.prompt)
+    whole = Text.cite(base.seq, "text", base.text)
+    if patch is None:
+        return whole
+    stretches: list[Text] = []
+    done = 0
+    for n, (start, end, text) in enumerate(patch.patches):
+        stretches += (whole.slice(done, start), Text.cite(patch.seq, f"patches.{n}.2", text))
+        done = end
+    return Text(*stretches, whole.slice(done))

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from operator import eq
 from typing import NamedTuple
 
 import orjson
 
 from turnlog.engine.log.conversation import ConversationAt
-from turnlog.engine.model.events import RequestRecorded
+from turnlog.engine.model.events import SIDE, RequestRecorded
 from turnlog.engine.request.pieces import Items, Piece, Repeated
-from turnlog.engine.request.recipe import Op, defined_between
+from turnlog.engine.request.recipe import Op, SpelledOut, defined_within, spans_cited, spelled_out
+
+_OPS_WORTH_COPYING = 24
 
 Place = tuple[int, int]
 """A piece's number, and the seq of the request that defined it."""
@@ -19,10 +22,11 @@ Place = tuple[int, int]
 
 class Places(NamedTuple):
     """Where each piece is defined, by its key. A request's `new` pieces are kept apart until it is
-    known to have committed, so that `stored` need never be copied."""
+    known to have committed, so that `stored` need never be copied. `last` is that request."""
 
     stored: dict[bytes, Place]
     new: dict[bytes, Place]
+    last: SpelledOut | None = None
 
     def of(self, piece: Piece) -> Place:
         return self.stored.get(piece.key) or self.new[piece.key]
@@ -32,26 +36,31 @@ class RecipeWriter:
     """`ops` are those of the request that the conversation will record next. It defines `pieces`,
     after which there are `count` in all."""
 
-    def __init__(self, conversation: ConversationAt, body: Piece, keep: bool) -> None:
-        """Without `keep` the request is a one-off, and neither uses nor defines pieces."""
+    def __init__(self, conversation: ConversationAt, body: Piece, purpose: str) -> None:
+        """Side calls have pieces of their own. Our other side tasks neither use nor define any."""
         self.seq, self.count = conversation.state.seq + 1, conversation.state.pieces
         self.pieces: list[list[Op]] = []
         self.ops: list[Op] = []
         self._sent = 0
-        self.places = Places(_stored_places(conversation) if keep else {}, {})
+        stored, new, last = self.places = _places_so_far(conversation, purpose)
         for op in body.ops:
             if type(op) is not Items:
                 self._add(op)
-            elif keep:
+            elif purpose in ("reply", SIDE):
                 self._add_items(op.pieces)
             else:
                 self._spell_out(op.pieces)
-        # Unless members share a context, each has their own, and its pieces are needed again.
-        contexts = 2 if conversation.policy.group_context_sharing else 16
-        stored, new = self.places
+        # Each helper agent has its own context, as has each member of a group that shares none.
+        contexts = 2 if purpose != SIDE and conversation.policy.group_context_sharing else 16
         if len(stored) > contexts * (self._sent + 8):
             used = (piece.key for piece in _shared_in(body))
-            self.places = Places({key: stored[key] for key in used if key in stored}, new)
+            stored = {key: stored[key] for key in used if key in stored}
+        whole, depth = self.ops, 0
+        # A long chain is slow to read, so now and then a request lists everything.
+        if last and len(whole) > _OPS_WORTH_COPYING and last.depth < len(whole) // 2:
+            self.ops = _with_copies(whole, last)
+            depth = last.depth + 1 if len(self.ops) < len(whole) else 0
+        self.places = Places(stored, new, SpelledOut(self.seq, whole, depth))
 
     def _add_items(self, items: Sequence[Piece | Repeated]) -> None:
         stored = self.places.stored
@@ -99,7 +108,7 @@ class RecipeWriter:
 
     def _place(self, piece: Piece) -> Place:
         """It is defined here if it has none."""
-        stored, new = self.places
+        stored, new, _ = self.places
         if place := stored.get(piece.key) or new.get(piece.key):
             return place
         self.pieces.append(piece.ops)
@@ -126,18 +135,42 @@ def _shared_in(body: Piece) -> Iterator[Piece]:
             yield from (piece,) if piece.shared else piece.usual
 
 
-def _stored_places(conversation: ConversationAt) -> dict[bytes, Place]:
-    """Of the pieces around the last request, which the next one will mostly send again."""
-    cached: Places | None = conversation.places
+def _with_copies(ops: list[Op], last: SpelledOut) -> list[Op]:
+    """With "as_in" for each long run that the last request has too, from a span to a span."""
+    theirs = last.ops
+    starts = {op["pieces"][0]: n for n, op in enumerate(theirs) if type(op) is dict}
+    shortened: list[Op] = []
+    n = 0
+    while n < len(ops):
+        start = starts.get(ops[n]["pieces"][0]) if type(ops[n]) is dict else None
+        length = 0 if start is None else _run_length(ops[n:], theirs[start:])
+        while length and type(ops[n + length - 1]) is not dict:
+            length -= 1
+        if start is not None and length > 2:
+            shortened.append({"as_in": last.seq, "ops": [start, start + length]})
+            n += length
+        else:
+            shortened.append(ops[n])
+            n += 1
+    return shortened
+
+
+def _run_length(ours: list[Op], theirs: list[Op]) -> int:
+    return sum(takewhile(bool, map(eq, ours, theirs)))
+
+
+def _places_so_far(conversation: ConversationAt, purpose: str) -> Places:
+    """Of the pieces around the last such request, which the next one will mostly send again."""
+    cached: Places | None = None
+    if purpose in ("reply", SIDE):
+        cached = conversation.side_places if purpose == SIDE else conversation.places
     if cached:
         cached.stored.update(cached.new)
-        return cached.stored
-    if not conversation.state.request:
-        return {}
-    last = conversation.event(conversation.state.request, RequestRecorded)
-    spans = [op["in"] for op in last.body if isinstance(op, dict)] + [(last.seq, last.seq)]
-    return {
-        orjson.dumps(ops): (number, seq)
-        for first, end in sorted(map(tuple, spans))
-        for number, seq, ops in defined_between(conversation, first, end)
-    }
+        return Places(cached.stored, {}, cached.last)
+    if not (purpose == "reply" and conversation.state.request):
+        return Places({}, {})
+    request = conversation.event(conversation.state.request, RequestRecorded)
+    last = spelled_out(conversation, request)
+    defined = defined_within(conversation, [*spans_cited(last.ops), (last.seq, last.seq)], purpose)
+    stored = {orjson.dumps(ops): (number, seq) for number, seq, ops in defined}
+    return Places(stored, {}, None if request.erased else last)

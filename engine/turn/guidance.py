@@ -19,7 +19,7 @@ from turnlog.engine.model.parts import Passage, text_of
 from turnlog.engine.request.body import render
 from turnlog.engine.request.params import side_params
 from turnlog.engine.request.ports import Options
-from turnlog.engine.request.record import one_off, record_request
+from turnlog.engine.request.record import one_off, record_request, record_response
 from turnlog.engine.request.text import Text
 from turnlog.engine.turn.calling import run_step
 from turnlog.engine.turn.moderation import judge
@@ -101,15 +101,11 @@ async def ask_aside(
     completion = await send(model, request.body, steps.retries, steps.silence)
     text = text_of(tuple(completion.parts))
 
-    def respond(draft: Draft) -> None:
-        fields: dict[str, Any] = {"model": model.name, "usage": completion.usage, "text": text}
-        draft.record(e.ResponseRecorded(**draft.stamp(), request=request.event.seq, **fields))
-
-    await writer.write(respond)
+    await writer.write(partial(record_response, request=request, usage=completion.usage, text=text))
     return text
 
 
 def _purpose(given: str) -> str:
-    if given in ("reply", "summary") or not re.fullmatch(r"[a-z_]{1,32}", given):
+    if given in ("reply", "summary", e.SIDE) or not re.fullmatch(r"[a-z_]{1,32}", given):
         raise TurnFailed(f"a step's purpose must be a lower-case word of its own, not {given!r}")
     return given

@@ -9,14 +9,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnlog.engine.log.draft import Draft
-from turnlog.engine.model import events as e
-from turnlog.engine.model.failures import ProviderError, RequestRefused
-from turnlog.engine.model.limits import clean_text
-from turnlog.engine.model.parts import Usage
+from turnlog.engine.model.failures import RequestRefused
 from turnlog.engine.request.body import render
 from turnlog.engine.request.context import Sample
 from turnlog.engine.request.ports import Model
-from turnlog.engine.request.record import Request, RequestSpec, record_request
+from turnlog.engine.request.record import Request, RequestSpec, record_request, record_response
 from turnlog.engine.turn.sending import send
 from turnlog.engine.turn.writer import TurnWriter
 
@@ -75,7 +72,7 @@ class Prober:
             usage = None
         except RequestRefused as refusal:
             is_accepted, error, usage = False, refusal, None
-        await self._writer.write(lambda draft: record_outcome(draft, request, error, usage))
+        await self._writer.write(lambda draft: record_response(draft, request, error, usage))
         return is_accepted
 
     def _record(self, draft: Draft, sample: Sample) -> Request:
@@ -86,22 +83,6 @@ class Prober:
         return record_request(
             draft, render(format, context, options), context, format.name, "probe"
         )
-
-
-def record_outcome(
-    draft: Draft, request: Request, error: ProviderError | None, usage: Usage | None = None
-) -> None:
-    """For a request that gets no reply in the history."""
-    draft.record(
-        e.ResponseRecorded(
-            **draft.stamp(),
-            request=request.event.seq,
-            status=(error and error.status) or 200,
-            model=request.event.model,
-            usage=usage,
-            text=clean_text(str(error or "")),
-        )
-    )
 
 
 async def _hang_up(*_: str) -> None:

@@ -18,8 +18,8 @@ from turnlog.engine.model.failures import ContextTooLong, Flagged, ProviderError
 from turnlog.engine.model.tokens import attachments_of
 from turnlog.engine.request.body import Frame
 from turnlog.engine.request.ports import Completion, Model
-from turnlog.engine.request.record import Request, RequestSpec
-from turnlog.engine.turn.probes import Culprit, Prober, record_outcome
+from turnlog.engine.request.record import Request, RequestSpec, record_response
+from turnlog.engine.turn.probes import Culprit, Prober
 from turnlog.engine.turn.writer import TurnWriter
 
 _MOST_ATTEMPTS = 6
@@ -48,7 +48,7 @@ class Recovery:
         else:
             goes_on = await self._find_cause(request, isinstance(error, Flagged))
         if goes_on:
-            await self._writer.write(lambda draft: record_outcome(draft, request, error))
+            await self._writer.write(lambda draft: record_response(draft, request, error))
         return goes_on
 
     async def after_answer(self, request: Request, answer: Completion, is_shown: bool) -> bool:
@@ -65,7 +65,7 @@ class Recovery:
                 goes_on = await self._investigate(request, True, to_end=is_shown) and not is_shown
         if goes_on:
             await self._writer.write(
-                lambda draft: record_outcome(draft, request, None, answer.usage)
+                lambda draft: record_response(draft, request, None, answer.usage)
             )
         return goes_on
 

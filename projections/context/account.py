@@ -3,7 +3,8 @@
 from bisect import bisect_left
 
 from turnlog.engine.log.conversation import ConversationAt
-from turnlog.engine.model.events import Fate, HistorySummarized
+from turnlog.engine.model.events import HistorySummarized
+from turnlog.engine.model.fates import Fate
 from turnlog.engine.request.account import Account
 from turnlog.projections.context.entry import SEQ
 from turnlog.projections.context.layout import Layout

@@ -51,7 +51,12 @@ def extensible(layout: Layout, spec: ContextSpec, context: Context) -> Extensibl
         return None
     if state.guidance > question.seq or state.floor > question.seq or layout.window.unpaired:
         return None
-    if not spec.compacts or question.without_attachments or question.seq in state.withheld:
+    if (
+        spec.tail
+        or not spec.compacts
+        or question.without_attachments
+        or question.seq in state.withheld
+    ):
         return None
     fates = [fate for _, _, fate in context.account]
     exceptions = context.account[fates.index("verbatim") + 1 :]
@@ -126,7 +131,7 @@ def extended(
 def _settings(state: State, spec: ContextSpec) -> tuple[object, ...]:
     """All that shapes a context, beside its messages and the model's count of tokens."""
     history = (state.withdrawals, state.cleared, state.floor, state.summary, state.pins)
-    withheld = (state.withheld, state.withheld_attachments, spec.model, spec.compacts)
+    withheld = (state.withheld, state.withheld_attachments, spec.model, spec.compacts, spec.tail)
     return *history, *withheld, state.policy, state.prompt, state.skills, spec.reserved
 
 

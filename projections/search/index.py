@@ -38,7 +38,7 @@ _BATCH = 5_000
 ASIDE = 2**62
 _WITH_TEXT = (
     *(e.MessageAdded, e.ConversationRenamed, e.PromptChanged, e.MetadataChanged, e.SkillLoaded),
-    *(e.HistorySummarized, e.TurnGuided, e.MessageModerated),
+    *(e.HistorySummarized, e.TurnGuided, e.MessageModerated, e.PromptPatched),
 )
 _TYPES_WITH_TEXT = tuple(kind.type for kind in _WITH_TEXT)
 _SHOWN = ("text", "tool_result")

@@ -29,6 +29,7 @@ _EVENTS_A_READ = 16
 _PLACES = {
     e.ConversationRenamed.type: "title",
     e.PromptChanged.type: "prompt",
+    e.PromptPatched.type: "prompt",
     e.MetadataChanged.type: "metadata",
     e.SkillLoaded.type: "skill",
     e.HistorySummarized.type: "summary",

@@ -42,6 +42,7 @@ from .engine.model.parts import ImagePart as ImagePart
 from .engine.model.parts import Opaque as Opaque
 from .engine.model.parts import Passage as Passage
 from .engine.model.parts import Reasoning as Reasoning
+from .engine.model.parts import Removal as Removal
 from .engine.model.parts import TextPart as TextPart
 from .engine.model.parts import ToolCall as ToolCall
 from .engine.model.parts import ToolResult as ToolResult

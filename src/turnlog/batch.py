@@ -1,7 +1,7 @@
 """Several commands that are to land together."""
 
 from functools import partial
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 from turnlog.adapters.messages.reading import MessageFields, read_edit, read_one
 from turnlog.engine.decide import commands, exchange, withdrawals
@@ -9,6 +9,7 @@ from turnlog.engine.decide.adding import Command
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.visible import visible_message
 from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.limits import clean_json
 from turnlog.engine.model.messages import Input, NewMessage
 
 
@@ -36,6 +37,10 @@ class Batch:
 
     def retract(self, seq: int) -> Self:
         return self._then(partial(withdrawals.retract, seq=seq))
+
+    def annotate(self, seq: int, data: Any) -> Self:
+        """Attach JSON of your own to a message, as an event. A purge of the message takes it."""
+        return self._then(partial(commands.annotate, seq=seq, data=clean_json(data, "the data")))
 
     def clear(self) -> Self:
         return self._then(commands.clear)

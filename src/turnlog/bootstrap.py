@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from turnlog.adapters.providers.names import find_model
 from turnlog.adapters.stores.opening import scratch_store
@@ -19,6 +20,9 @@ from turnlog.projections.context.builder import ContextBuilder
 from turnlog.projections.context.cut import Strategy
 from turnlog.projections.context.recall import Ranker
 from turnlog.projections.views import View, Views
+
+if TYPE_CHECKING:
+    from turnlog.adapters.recorder.recorder import Recorder
 
 
 class Wiring(Runtime):
@@ -38,6 +42,7 @@ class Wiring(Runtime):
         super().__init__(store, contexts, find_model, steps, policy, summary_function)
         self.store, self._strategy, self._own_ranker = store, strategy, ranker
         self._to_close = ExitStack()
+        self._recorders: dict[bool, Recorder] = {}
         if store.lookups_missing:
             rebuild_lookups(store)
         if store.upgraded:
@@ -50,6 +55,14 @@ class Wiring(Runtime):
         is_apart = self.store.read_only
         store = self._to_close.enter_context(scratch_store()) if is_apart else self.store
         return Views(self.journal, store, _built_in_views)
+
+    def recorder(self, use_policy: bool) -> Recorder:
+        """One for all clients, since it remembers what they have sent."""
+        from turnlog.adapters.recorder.recorder import Recorder
+
+        if use_policy not in self._recorders:
+            self._recorders[use_policy] = Recorder(self, lambda: self.views, use_policy)
+        return self._recorders[use_policy]
 
     def _ranker(self) -> Ranker:
         from turnlog.projections.search.ranker import KeywordRanker

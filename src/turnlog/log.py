@@ -34,6 +34,8 @@ from turnlog.projections.views import check_view
 if TYPE_CHECKING:
     from datetime import timedelta
 
+    import httpx2
+
     from turnlog.adapters.files.importing.result import Imported
     from turnlog.adapters.recorder.recorder import Recorder
     from turnlog.engine.decide.compaction import SummaryFunction
@@ -297,9 +299,26 @@ class Log:
 
     def recorder(self, *, use_policy: bool = False) -> Recorder:
         """What the gateway records its calls with."""
-        from turnlog.adapters.recorder.recorder import Recorder
+        return self._wiring.recorder(use_policy)
 
-        return Recorder(self._wiring, lambda: self._wiring.views, use_policy)
+    def http_client(
+        self, *, conversation: str | None = None, user: str | None = None, **options: Any
+    ) -> httpx2.Client:
+        """For `OpenAI(http_client=…)` or `Anthropic(http_client=…)`: it records their model calls.
+
+        With no `conversation`, each call's is found from what it sends. `options` are httpx's.
+        """
+        from turnlog.adapters.recorder.http_client import RecordingClient
+
+        return RecordingClient(self.recorder(), conversation, user, **options)
+
+    def async_http_client(
+        self, *, conversation: str | None = None, user: str | None = None, **options: Any
+    ) -> httpx2.AsyncClient:
+        """`http_client`, for `AsyncOpenAI` and `AsyncAnthropic`."""
+        from turnlog.adapters.recorder.http_client import AsyncRecordingClient
+
+        return AsyncRecordingClient(self.recorder(), conversation, user, **options)
 
     def purge(
         self,

@@ -8,7 +8,9 @@ import httpx2
 import uvicorn
 from fastapi import FastAPI
 
+from turnlog import events
 from turnlog.adapters.gateway.routes import gateway_router
+from turnlog.engine.log.store import scan
 
 KEY = "provider-secret-key"
 
@@ -23,6 +25,24 @@ def assistant(content, **fields):
 
 def system(content):
     return {"role": "system", "content": content}
+
+
+def the_conversation(log, provider):
+    """There is one, nothing in it was recorded twice, and its audit is what was received."""
+    (session,) = log.sessions()
+    chat = log.find(session.id)
+    assert [chat.audit(request.n).body for request in chat.requests()] == provider.received
+    assert not list(chat.events(of=[events.MessagesWithdrawn]))
+    assert log.verify().ok
+    return chat
+
+
+def fates(chat, n=None):
+    return [found.fate for found in chat.audit(n).account()]
+
+
+def stored_size(log):
+    return sum(len(row.data) for row in scan(log._wiring.store))
 
 
 def _user_of(request):
@@ -53,8 +73,9 @@ class Gateway:
         await self._app(scope, receive, send)
         self.served.release()
 
-    def request(self, messages, id=None, token="operator", **fields):
-        headers = {"authorization": f"Bearer {token}", **({"x-conversation-id": id} if id else {})}
+    def request(self, messages, id=None, token="operator", headers=(), **fields):
+        headers = {"authorization": f"Bearer {token}", **dict(headers)}
+        headers |= {"x-conversation-id": id} if id else {}
         body = {"model": "test", "messages": messages, **fields}
         return self.http.build_request("POST", "/chat/completions", json=body, headers=headers)
 

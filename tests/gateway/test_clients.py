@@ -5,9 +5,9 @@ import pytest
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 
-from tests.gateway.gateway import system, user
+from tests.gateway.gateway import system, the_conversation, user
 from tests.provider import RESET, calls, refuses, says
-from turnlog import events
+from turnlog import Usage
 
 WEATHER = {
     "type": "function",
@@ -22,16 +22,6 @@ WEATHER = {
 def client(gateway):
     with openai.OpenAI(base_url=gateway.url, api_key="operator", max_retries=1) as client:
         yield client
-
-
-def the_conversation(gateway, provider):
-    """There is one, nothing in it was recorded twice, and its audit is what was received."""
-    (session,) = gateway.log.sessions()
-    chat = gateway.log.find(session.id)
-    assert [chat.audit(request.n).body for request in chat.requests()] == provider.received
-    assert not list(chat.events(of=[events.MessagesWithdrawn]))
-    assert gateway.log.verify().ok
-    return chat
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -50,14 +40,16 @@ def test_the_openai_client_runs_a_tool_loop(gateway, provider, client, stream):
     messages += [complete(), user("Thanks")]
     complete()
 
-    chat = the_conversation(gateway, provider)
+    chat = the_conversation(gateway.log, provider)
     history = chat.history()
     texts = ["Weather in Oslo?", "", "Sun", "It is sunny.", "Thanks", "Reply 3."]
     assert [message.text for message in history] == texts
     assert history[1].tool_calls[0].arguments == '{"city": "Oslo"}'
     assert chat.system == "Be brief."
     (usage,) = gateway.log.usage(["model"])
-    assert (usage.model, usage.calls, usage.input) == ("openai:gpt-test", 3, 30)
+    assert (usage.model, usage.calls, usage.estimated) == ("openai:gpt-test", 3, 2)
+    assert history[3].usage == Usage(input=30, output=4)
+    assert history[5].usage.estimated and history[5].usage.input == chat.audit().tokens
 
 
 @pytest.mark.parametrize("streaming", [False, True])
@@ -70,7 +62,7 @@ def test_langchain_runs_a_tool_loop(gateway, provider, streaming):
     messages += [model.invoke(messages), HumanMessage("Thanks")]
 
     assert model.invoke(messages).content == "Welcome."
-    assert the_conversation(gateway, provider).message_count == 6
+    assert the_conversation(gateway.log, provider).message_count == 6
 
 
 def test_a_clients_own_retry_records_the_question_once(gateway, provider, client):

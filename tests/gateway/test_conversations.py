@@ -1,10 +1,13 @@
 """Which conversation a call belongs to, and whose it is."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.gateway.gateway import assistant, system, user
-from tests.provider import calls, is_summary, says
-from turnlog import Policy
+from tests.provider import calls, is_summary, refuses, says
+from turnlog import Policy, events
 
 
 def test_a_conversation_is_found_by_another_server_and_after_its_view_is_dropped(serve, store):
@@ -18,13 +21,88 @@ def test_a_conversation_is_found_by_another_server_and_after_its_view_is_dropped
     assert first.id == second.id and len(first.texts()) == 6
 
 
-def test_a_reply_that_two_conversations_have_starts_a_third(gateway, provider):
-    provider.will("OK", "OK")
-    history = [gateway.ask([user("Hi")]) for _ in range(2)][-1]
-    history = gateway.ask([*history, user("Mine")])
-    gateway.ask([*history, user("Still mine")])
-    lengths = [len(gateway.texts(session.id)) for session in gateway.log.sessions()]
-    assert lengths == [6, 2, 2]
+@pytest.mark.parametrize("restarts", [False, True])
+def test_customers_who_begin_alike_have_one_conversation_each(serve, provider, restarts):
+    gateway = serve()
+    provider.answer = says("Hello! How can I help?")
+    histories = [gateway.ask([system("Be kind."), user("hi")]) for _ in range(10)]
+    gateway = serve() if restarts else gateway
+    together = threading.Barrier(10)
+
+    def answer(body):
+        together.wait(20)
+        return says(f"About {body['messages'][-1]['content']}")
+
+    provider.answer = answer
+    with ThreadPoolExecutor(10) as pool:
+        list(pool.map(lambda n: gateway.ask([*histories[n], user(f"order {n}")]), range(10)))
+    endings = [gateway.texts(session.id)[2:] for session in gateway.log.sessions()]
+    assert sorted(endings) == [[f"order {n}", f"About order {n}"] for n in range(10)]
+
+
+def test_a_customer_takes_up_the_greeting_that_had_their_own_prompt(gateway, provider):
+    provider.will("Hello!", "Hello!")
+    ann, bob = [gateway.ask([system(f"This is {name}."), user("hi")]) for name in ("Ann", "Bob")]
+    for history in (ann, bob):
+        gateway.ask([*history, user("Who am I?")])
+        assert len(list(gateway.chat.events(of=[events.PromptChanged]))) == 1
+
+
+def test_an_ending_that_many_share_joins_no_other_history(gateway, provider):
+    provider.answer = says("OK")
+    for name in ("Ann", "Bob"):
+        gateway.ask([*gateway.ask([user(name)]), user("Thanks")])
+    gateway.ask([user("Thanks"), assistant("OK"), user("Who am I?")])
+    assert gateway.texts() == ["Thanks", "OK", "Who am I?", "OK"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_retry_with_no_id_stays_in_its_conversation(serve, provider, restarts):
+    gateway = serve()
+    provider.will("Hello", refuses(503, "Wait"), "Hello", refuses(429, "Wait"))
+    gateway.ask([user("hi")])
+    gateway.post([user("hi")])
+    history = [*gateway.ask([user("hi")]), user("Mine")]
+    gateway.post(history)
+    gateway = serve() if restarts else gateway
+    gateway.ask(history)
+    assert [session.messages for session in gateway.log.sessions()] == [4, 2]
+
+
+@pytest.mark.parametrize(
+    ("headers", "fields", "id", "owner"),
+    [
+        ({"thread-id": "t1", "session-id": "s1"}, {}, "t1", None),
+        ({"session_id": "s1"}, {"safety_identifier": "ann"}, "s1", "ann"),
+        ({"x-openwebui-chat-id": "c1", "x-openwebui-user-id": "ann"}, {}, "c1", "ann"),
+        ({"x-conversation-id": "c", "x-conversation-user": "ann"}, {"user": "bob"}, "c", "ann"),
+        (
+            {"x-conversation-id": "c", "thread-id": "t1"},
+            {"metadata": {"user_id": "ann"}},
+            "c",
+            "ann",
+        ),
+        ({}, {"metadata": {"user_id": "user_ab12_account__session_s-1"}}, "s-1", "user_ab12"),
+        ({}, {"metadata": {"user_id": '{"device_id":"d1","session_id":"s1"}'}}, "s1", "d1"),
+    ],
+)
+def test_what_a_client_already_sends_names_its_conversation(gateway, headers, fields, id, owner):
+    for question in ("A", "B"):
+        gateway.ask([user(question)], headers=headers, **fields)
+    assert (gateway.id, gateway.chat.user, gateway.chat.message_count) == (id, owner, 4)
+
+
+@pytest.mark.parametrize("session", ["shared", "x" * 600, "new~2"])
+def test_a_session_that_does_not_fit_is_passed_over_and_fails_no_call(gateway, session):
+    for name in ("ann", "bob"):
+        gateway.ask([user(name)], headers={"session-id": session}, safety_identifier=name)
+        assert (gateway.chat.user, gateway.texts()[0]) == (name, name)
+
+
+def test_a_users_session_header_reaches_only_their_own_ids(gateway):
+    gateway.ask([user("Secret")], headers={"thread-id": "t"})
+    gateway.ask([user("Mine")], headers={"thread-id": "t"}, token="user:bob")
+    assert (gateway.id, len(gateway.texts("t"))) == ("@bob/t", 2)
 
 
 def test_a_common_reply_is_told_apart_by_what_came_before_it(gateway, provider):

@@ -1,8 +1,12 @@
 """The gateway behind the real `turnlog serve`, with its tokens."""
 
+import signal
+
+import anthropic
 import openai
 import pytest
 
+from tests.gateway.apps import AnthropicApp
 from tests.gateway.gateway import KEY, user
 from tests.provider import HANG, says
 from tests.server.serving import TOKEN, Process, eventually
@@ -19,6 +23,7 @@ def served(path, provider):
         processes.append(Process("-m", "turnlog", "serve", "--port", "0", *flags, **settings))
         return f"{processes[-1].url}/v1"
 
+    start.processes = processes
     yield start
     for process in processes:
         process.close()
@@ -52,3 +57,25 @@ def test_the_flag_lets_the_policy_build_the_context(served, provider):
     complete(url, TOKEN, "I am Ann")
     complete(url, TOKEN, "Who am I?")
     assert "I am Ann" in provider.last_text
+
+
+def test_anthropics_sdk_sends_its_token_in_its_own_way(served, provider, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
+    url, provider.strict = served(), False
+    AnthropicApp(url, key=TOKEN).say("Hi")
+    with pytest.raises(anthropic.AuthenticationError):
+        AnthropicApp(url, key="wrong").say("Hi")
+    assert len(provider.received) == 1 and TOKEN not in str(provider.headers[0])
+
+
+def test_a_reply_outlasts_a_server_that_is_killed_in_mid_stream(served, provider, log):
+    provider.will(says("So far", HANG))
+    stream = complete(served(), TOKEN, "Hi", stream=True)
+    eventually(lambda: log.find("c").history()[1:])
+    served.processes[0].end(signal.SIGKILL)
+    stream.close()
+    assert log.find("c").history()[-1].text == "So far"
+
+    complete(served(), TOKEN, "Are you there?")
+    texts = [message.text for message in log.find("c").history()]
+    assert texts == ["Hi", "So far", "Are you there?", "Reply 2."] and log.verify().ok

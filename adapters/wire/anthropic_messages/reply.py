@@ -1,16 +1,17 @@
 """Reading an Anthropic Messages answer, streamed or whole."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from turnlog.adapters.wire.anthropic_messages.messages import whole_texts
-from turnlog.adapters.wire.streamed import Streamed
+from turnlog.adapters.wire.streamed import Remarks, Streamed
 from turnlog.engine.model.failures import ProviderError
 from turnlog.engine.model.limits import MAX_PARTS, clean_text
 from turnlog.engine.model.messages import to_json
-from turnlog.engine.model.parts import Opaque, Part, Reasoning, TextPart, ToolCall, Usage
+from turnlog.engine.model.parts import Opaque, Part, Reasoning, Removal, TextPart, ToolCall, Usage
 from turnlog.engine.request.ports import Completion, Delta
 
 _REASONS = {
@@ -30,6 +31,11 @@ class AnthropicReader:
         self._grown: dict[int, dict[str, Streamed]] = defaultdict(lambda: defaultdict(Streamed))
         self._usage: dict[str, int] = {}
         self._reason: str | None = None
+        self.remarks = Remarks()
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self._reason)
 
     def take(self, event: dict[str, Any]) -> list[Delta]:
         """An event of an unknown type is passed over."""
@@ -56,6 +62,8 @@ class AnthropicReader:
 
     def _take_outcome(self, ending: dict[str, Any], counted: dict[str, Any]) -> None:
         self._reason = ending.get("stop_reason") or self._reason
+        if edits := (counted.get("context_management") or {}).get("applied_edits"):
+            self.remarks.removed = [_removal(edit) for edit in edits[:MAX_PARTS]]
         usage = counted.get("usage") or {}
         for name, n in usage.items():  # a later event may repeat a count as 0
             if isinstance(n, int) and (n or name not in self._usage):
@@ -65,12 +73,16 @@ class AnthropicReader:
         if len(self._blocks) >= MAX_PARTS:
             raise ProviderError(f"the reply has over {MAX_PARTS:,} parts")
         self._blocks[index] = block
+        self.remarks.keep(block.get("citations"))
         if block.get("type") in ("text", "thinking"):
             yield from self._grow(index, block)
 
     def _grow(self, index: int, delta: dict[str, Any]) -> Iterator[Delta]:
         if index not in self._blocks:
             yield from self._start(index, {"type": "thinking" if "thinking" in delta else "text"})
+        self.remarks.keep(delta.get("citation"))
+        if delta.get("type") == "compaction_delta":
+            self._blocks[index] = {**self._blocks[index], **delta, "type": "compaction"}
         for name in _GROWING:
             if delta.get(name) and (new := self._grown[index][name].add(delta[name])):
                 if name == "text":
@@ -95,6 +107,24 @@ class AnthropicReader:
         )
 
 
+def _removal(edit: dict[str, Any]) -> Removal:
+    """Such as `clear_tool_uses_20250919`, with its `cleared_tool_uses`."""
+    figures = {
+        name: n for name, n in edit.items() if name.startswith("cleared_") and type(n) is int
+    }
+    tokens = figures.pop("cleared_input_tokens", None)
+    kind = re.sub(r"_\d+$|\W", "", str(edit["type"])[:64], flags=re.ASCII)
+    return Removal(kind=kind, count=next(iter(figures.values()), None), tokens=tokens)
+
+
+def _compact(arguments: str) -> str:
+    """The input is an object in this format, so the spacing of its stream means nothing."""
+    try:
+        return to_json(json.loads(arguments))
+    except (ValueError, RecursionError):
+        return arguments
+
+
 def _part(block: dict[str, Any], grown: dict[str, str]) -> Part:
     match block.get("type"):
         case "text":
@@ -104,7 +134,7 @@ def _part(block: dict[str, Any], grown: dict[str, str]) -> Part:
             provider = "anthropic" if signature else None
             return Reasoning(text=grown["thinking"], provider=provider, signature=signature)
         case "tool_use":
-            arguments = grown["partial_json"] or to_json(block.get("input") or {})
+            arguments = _compact(grown["partial_json"]) or to_json(block.get("input") or {})
             id, name = (clean_text(str(block.get(field) or "")) for field in ("id", "name"))
             return ToolCall(id=id, name=name, arguments=arguments)
     if grown["partial_json"].endswith("}"):

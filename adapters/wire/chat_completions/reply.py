@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from turnlog.adapters.wire.streamed import Streamed
+from turnlog.adapters.wire.streamed import Remarks, Streamed
 from turnlog.engine.model.failures import ProviderError
 from turnlog.engine.model.limits import MAX_PARTS, clean_text
 from turnlog.engine.model.messages import to_json
@@ -14,6 +14,10 @@ from turnlog.engine.request.ports import Completion, Delta
 
 _REASONS = {"function_call": "tool_calls", "max_tokens": "length", "model_length": "length"}
 _FILTERED = re.compile(r"content_filter|safety|sensitive|prohibited|blocklist|recitation")
+_FIELDS_READ = frozenset(
+    {"role", "content", "refusal", "tool_calls", "function_call", "extra_content"}
+    | {"reasoning", "reasoning_content", "reasoning_details"}
+)
 _FAILURES = ("error", "insufficient_system_resource", "network_error")
 
 
@@ -40,6 +44,11 @@ class ChatReader:
         self._reason: str | None = None
         self._refused = self._answered = False
         self._usage: Usage | None = None
+        self.remarks = Remarks()
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self._reason)
 
     @property
     def text(self) -> str:
@@ -83,6 +92,8 @@ class ChatReader:
         if legacy_call := delta.get("function_call"):
             self._take_call({"index": 0, "function": legacy_call})
         self._extra = delta.get("extra_content") or self._extra
+        for name in delta.keys() - _FIELDS_READ:
+            self.remarks.keep(delta[name])
 
     def _take_detail(self, detail: dict[str, Any]) -> None:
         last = self._details[-1] if self._details else {}

@@ -9,7 +9,7 @@ from turnlog.engine.model.parts import Reasoning
 
 NAME = "responses"
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
-_ENDINGS = ("reasoning", "_call", "_call_output", "_list_tools", "compaction")
+_ENDINGS = ("reasoning", "_call", "_output", "_list_tools", "compaction")
 
 
 def is_item_type(kind: Any) -> bool:
@@ -26,8 +26,9 @@ def as_message(item: Mapping[str, Any]) -> dict[str, Any]:
     kind, call_id = item["type"], item.get("call_id") or item.get("id")
     if not is_item_type(kind):
         raise InvalidInput(f"an item of the type {kind!r:.40} is not a message")
-    if kind.endswith("_call_output"):
-        return {"role": "tool", "tool_call_id": call_id, "content": _result(item.get("output"))}
+    if kind.endswith("_output"):
+        output = item.get("output", item.get("tools"))  # a search for tools gives those
+        return {"role": "tool", "tool_call_id": call_id, "content": _result(output)}
     if kind == "function_call" or (kind.endswith("_call") and item.get("call_id")):
         arguments = next((item[name] for name in _ARGUMENTS if item.get(name)), None)
         call = {"id": call_id, "name": item.get("name") or kind, "arguments": arguments}

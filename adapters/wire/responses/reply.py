@@ -5,7 +5,7 @@ from typing import Any
 
 from turnlog.adapters.wire.failures import read_failure
 from turnlog.adapters.wire.responses import items
-from turnlog.adapters.wire.streamed import Streamed
+from turnlog.adapters.wire.streamed import Remarks, Streamed
 from turnlog.adapters.wire.values import MISSHAPEN, kept
 from turnlog.engine.model.failures import ProviderError
 from turnlog.engine.model.limits import MAX_PARTS, clean_object, clean_text
@@ -28,6 +28,11 @@ class ResponsesReader:
         self._has_items = self._has_shown_text = self._refused = False
         self._cut_short: str | None = None
         self._usage: Usage | None = None
+        self.remarks = Remarks()
+
+    @property
+    def is_finished(self) -> bool:
+        return self.is_ended
 
     def take(self, event: dict[str, Any]) -> list[Delta]:
         """An event of an unknown type is passed over."""
@@ -40,6 +45,8 @@ class ResponsesReader:
 
     def _take(self, event: dict[str, Any]) -> Iterator[Delta]:
         kind = str(event.get("type")).removeprefix("response.")
+        if not self.remarks.ids:
+            self._note_id(event.get("response") or event)
         if kind in _TEXT_DELTAS:
             yield from self._say(event["delta"])
         elif kind in _REASONING_DELTAS:
@@ -52,8 +59,12 @@ class ResponsesReader:
             yield from self._take_response(event["response"])
         elif kind == "error":
             raise read_failure(self._provider, event, None)
-        elif "output" in event:
+        elif "output" in event and event.get("status") not in ("queued", "in_progress"):
             yield from self._take_response(event)
+
+    def _note_id(self, named: Mapping[str, Any]) -> None:
+        if isinstance(id := named.get("id"), str):
+            self.remarks.ids.append(id)
 
     def _say(self, text: str) -> Iterator[Delta]:
         if text and self._has_shown_text and self._text.is_empty:
@@ -63,6 +74,7 @@ class ResponsesReader:
 
     def _take_item(self, item: Mapping[str, Any]) -> Iterator[Delta]:
         parts = self._parts_of(item)
+        self._note_id(item)
         if self._text.is_empty:
             yield from self._say("".join(p.text for p in parts if isinstance(p, TextPart)))
         if self._reasoning.is_empty:
@@ -79,6 +91,8 @@ class ResponsesReader:
                 return [kept(item["type"], item)]
             return list(parts_of(read_message(items.as_message(item)).content))
         self._refused |= any(part["type"] == "refusal" for part in item["content"])
+        for part in item["content"]:
+            self.remarks.keep(part.get("annotations"))
         said = "".join(part.get("text") or part.get("refusal") or "" for part in item["content"])
         parts: list[Part] = [TextPart(text=clean_text(said))] if said else []
         if parts and item.get("phase") == "commentary":  # or the model takes it for a final answer

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.members import may_see
-from turnlog.engine.model.events import Fate
+from turnlog.engine.model.fates import Fate
 from turnlog.engine.request.account import Account
 from turnlog.projections.context.entry import SEQ, Entry
 from turnlog.projections.context.rules.window import Window, late_results

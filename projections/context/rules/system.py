@@ -2,7 +2,7 @@
 
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.model import events as e
-from turnlog.engine.request.text import Text
+from turnlog.engine.request.text import Text, cited_prompt
 
 
 def system_text(
@@ -13,7 +13,7 @@ def system_text(
     if guidance and guidance.system is not None:
         own = Text.cite(guidance.seq, "system", guidance.system)
     elif own_prompt and state.prompt:
-        own = Text.cite(state.prompt, "text", conversation.prompt)
+        own = cited_prompt(conversation)
     if not (policy.global_system_prompt or state.skills):
         return own
     shared = Text.cite(state.policy, "policy.global_system_prompt", policy.global_system_prompt)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from turnlog.engine.log.conversation import ConversationAt
-from turnlog.engine.model.events import Fate
+from turnlog.engine.model.fates import Fate
 from turnlog.engine.model.tokens import attachments_of
 from turnlog.engine.request.account import Account
 from turnlog.engine.request.context import ContextSpec, Sample
@@ -12,14 +12,24 @@ from turnlog.projections.context.entry import Entry
 
 
 class Withheld(NamedTuple):
-    """The seqs of `messages` that are not to be sent, and of those whose `attachments` are not."""
+    """The seqs of `messages` that are not to be sent, and of those whose `attachments` are not.
+
+    Those in `tail` are sent, but after the context and as the client wrote them.
+    """
 
     messages: Collection[int] = ()
     attachments: Collection[int] = ()
     sample: Sample | None = None
+    tail: Collection[int] = ()
 
     def sends(self, seq: int) -> bool:
-        return seq not in self.messages and (not self.sample or seq in self.sample.messages)
+        is_out = seq in self.messages or seq in self.tail
+        return not is_out and (not self.sample or seq in self.sample.messages)
+
+    def fate_of_unsent(self, seq: int) -> Fate:
+        if seq in self.tail:
+            return "verbatim"
+        return "withheld" if seq in self.messages else "not_needed"
 
     def attaches(self, seq: int) -> bool:
         return seq not in self.attachments and (not self.sample or self.sample.with_attachments)
@@ -28,7 +38,7 @@ class Withheld(NamedTuple):
 def withheld_from(conversation: ConversationAt, spec: ContextSpec) -> Withheld:
     state = conversation.state
     attachments = {seq for model, seq in state.withheld_attachments if model == spec.model}
-    return Withheld(set(state.withheld), attachments, spec.sample)
+    return Withheld(set(state.withheld), attachments, spec.sample, spec.tail)
 
 
 def with_allowed_attachments(entry: Entry, withheld: Withheld) -> Entry:
@@ -46,8 +56,7 @@ def without_withheld(entries: list[Entry], withheld: Withheld) -> tuple[list[Ent
     for entry in entries:
         seqs = [message.seq for message in (entry.message, *entry.results) if message]
         unsent = frozenset(seq for seq in seqs if not withheld.sends(seq))
-        for seq in sorted(unsent):
-            left_out.append((seq, seq, "withheld" if seq in withheld.messages else "not_needed"))
+        left_out += [(seq, seq, withheld.fate_of_unsent(seq)) for seq in sorted(unsent)]
         if not unsent:
             kept.append(with_allowed_attachments(entry, withheld))
         elif len(unsent) < len(seqs):

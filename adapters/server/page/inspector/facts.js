@@ -32,11 +32,12 @@ export class Facts {
     // Not `disabled`, which would drop the keyboard's focus at either end.
     this.previous.ariaDisabled = String(n === 1);
     this.next.ariaDisabled = String(n === total);
+    const counted = !charted.usage?.estimated && charted.usage?.input;
     const cached = cachedShare(charted);
     fill(
       this.#figures,
       figure(words.contextTokens, number(tokens), budget > 0 && ` / ${number(budget)}`),
-      figure(words.providerCounted, charted.usage?.input && number(charted.usage.input)),
+      figure(words.providerCounted, counted && number(counted)),
       figure(words.cached, cached !== undefined && percent(cached)),
     );
     fill(
@@ -44,6 +45,8 @@ export class Facts {
       digestBadge(audit, computed),
       purpose !== "reply" && h("span.badge", { "data-part": "summary" }, words.purpose(purpose)),
       audit.tokens_read && h("span.badge", {}, words.partlyRead(audit.tokens_read)),
+      audit.leans_on_provider && h("span.badge", { title: words.heldHelp }, words.held),
+      audit.removed_by_provider.map((removal) => h("span.badge", {}, words.removed(removal))),
       prepared && h("span.badge", { title: words.preparedHelp }, words.prepared),
     );
   }

@@ -1,4 +1,4 @@
-// What a request did with each earlier message. The audit's many fates fall into six colours.
+// What a request did with each earlier message. The audit's many fates fall into a few colours.
 
 const GROUP_OF = {
   verbatim: "sent",
@@ -8,14 +8,21 @@ const GROUP_OF = {
   quoted: "quoted",
   clipped: "clipped",
   without_attachments: "clipped",
+  changed_by_client: "clipped",
+  held_by_provider: "held",
+  compacted_by_provider: "summarized",
 };
 
-export const GROUPS = ["sent", "summarized", "recalled", "quoted", "clipped", "left-out"];
+const GROUPS = ["sent", "held", "summarized", "recalled", "quoted", "clipped", "left-out"];
+
+/** Those of a request's legend. Few requests have messages that the provider held. */
+export const groupsOf = (ranges) =>
+  GROUPS.filter((group) => group !== "held" || ranges.some(({ fate }) => groupOf(fate) === group));
 
 export const groupOf = (fate) => GROUP_OF[fate] ?? "left-out";
 
-/** Whether any of the message's own words reached the model. */
-export const wasSent = (fate) => !["summarized", "left-out"].includes(groupOf(fate));
+/** Whether any of the message's own words are in the request. */
+export const wasSent = (fate) => !["held", "summarized", "left-out"].includes(groupOf(fate));
 
 /** The audit's ranges, in order and with no overlap: a later one overrides an earlier one. */
 export function flattened(ranges) {

@@ -5,7 +5,7 @@ import { arrowThrough, fill, h, reveal } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { report } from "../shell/notices.js";
 import { words } from "../strings/index.js";
-import { GROUPS, flattened, groupOf, wasSent } from "./fates.js";
+import { flattened, groupOf, groupsOf, wasSent } from "./fates.js";
 import { ribbon } from "./ribbon.js";
 import { row } from "./row.js";
 
@@ -60,7 +60,7 @@ export class History {
   #draw() {
     const messages = this.messages;
     const jump = (seq) => this.#jump(seq).catch(report);
-    const keys = GROUPS.map((group) => this.#key(group, messages));
+    const keys = groupsOf(this.ranges).map((group) => this.#key(group, messages));
     const legend = h("div.legend", { role: "group", "aria-label": words.showOnly }, keys);
     fill(this.#overview, ribbon(this.ranges, messages, this.#joined, jump), legend);
     const shown = messages.filter(({ fate }) => !this.#only || groupOf(fate) === this.#only);

@@ -147,7 +147,19 @@ export default {
   previousRequest: "Previous request",
   nextRequest: "Next request",
   noModelNamed: "No model named",
-  purpose: (purpose) => (purpose === "summary" ? "For a summary" : `For: ${purpose}`),
+  purpose: (purpose) =>
+    ({ summary: "For a summary", side: "A side call, not in the history" })[purpose] ??
+    `For: ${purpose}`,
+  held: "The model saw more than these bytes",
+  heldHelp: "The provider held the rest. turnlog knows only the part of it that it recorded.",
+  removed: ({ kind, count: cleared, tokens }) =>
+    [
+      `The provider edited it: ${kind.replaceAll("_", " ")}`,
+      cleared != null && `${n(cleared)} cleared`,
+      tokens != null && count(tokens, "token"),
+    ]
+      .filter(Boolean)
+      .join(", "),
   prepared: "Prepared",
   partlyRead: (tokens) => `The provider read only ${count(tokens, "token")}`,
   preparedHelp: "It was handed to the caller's own client, so turnlog did not see it leave.",
@@ -179,17 +191,26 @@ export default {
   showOnly: "Show only",
   group: {
     sent: "Sent",
+    held: "Held by the provider",
     summarized: "Summarised",
     recalled: "Recalled",
     quoted: "Quoted",
     clipped: "Clipped",
     "left-out": "Left out",
   },
-  fateName: { pinned: "Pinned", withdrawn: "Withdrawn", erased: "Erased" },
+  fateName: {
+    pinned: "Pinned",
+    withdrawn: "Withdrawn",
+    erased: "Erased",
+    changed_by_client: "Changed by the client",
+  },
   fate: {
     verbatim: "Sent word for word.",
     pinned: "Sent because it is pinned.",
-    clipped: "Sent with its middle cut, to fit.",
+    clipped: "Sent in part: cut to fit, or by the client.",
+    changed_by_client: "The client cut or changed it, and sent other text in its place.",
+    held_by_provider: "Not in these bytes: the provider held it from an earlier call.",
+    compacted_by_provider: "The provider read its own summary in place of it.",
     quoted: "Sent because the question quotes it.",
     recalled: "Brought back because it bears on the question.",
     summarized: "Not sent: the summary stands for it.",
@@ -213,7 +234,7 @@ export default {
   recallReason: (reason) =>
     reason === "next to a match" ? "It is next to a match." : `It shares: ${reason}.`,
   moreMessages: (messages, group) =>
-    `Show ${n(messages)} more ${group === "summarized" ? "summarised" : "left-out"} messages`,
+    `Show ${n(messages)} more ${{ summarized: "summarised", held: "held" }[group] ?? "left-out"} messages`,
   findInRequest: "Find in the request",
   notFoundInRequest:
     "Its text could not be matched to one part of the request. See the exact bytes.",

@@ -142,7 +142,18 @@ export default {
   previousRequest: "上一个请求",
   nextRequest: "下一个请求",
   noModelNamed: "未指明模型",
-  purpose: (purpose) => (purpose === "summary" ? "用于生成摘要" : `用途：${purpose}`),
+  purpose: (purpose) =>
+    ({ summary: "用于生成摘要", side: "辅助调用，不在历史中" })[purpose] ?? `用途：${purpose}`,
+  held: "模型看到的不止这些字节",
+  heldHelp: "其余内容由服务商保存，turnlog 只知道其中自己记录过的部分。",
+  removed: ({ kind, count: cleared, tokens }) =>
+    [
+      `服务商修改了请求：${kind.replaceAll("_", " ")}`,
+      cleared != null && `清除 ${n(cleared)} 项`,
+      tokens != null && `${n(tokens)} 个 token`,
+    ]
+      .filter(Boolean)
+      .join("，"),
   prepared: "由调用方发送",
   partlyRead: (tokens) => `服务商只读取了 ${tokens} 个 token`,
   preparedHelp: "请求交给了调用方自己的客户端，turnlog 没有看到它发出。",
@@ -174,17 +185,21 @@ export default {
   showOnly: "只显示",
   group: {
     sent: "已发送",
+    held: "由服务商保存",
     summarized: "已摘要",
     recalled: "已召回",
     quoted: "被引用",
     clipped: "已裁剪",
     "left-out": "未发送",
   },
-  fateName: { pinned: "已固定", withdrawn: "已撤回", erased: "已清除" },
+  fateName: { pinned: "已固定", withdrawn: "已撤回", erased: "已清除", changed_by_client: "被客户端改动" },
   fate: {
     verbatim: "逐字发送。",
     pinned: "因被固定而发送。",
-    clipped: "为适应预算，裁去中间部分后发送。",
+    clipped: "只发送了一部分：为适应预算而裁剪，或被客户端裁剪。",
+    changed_by_client: "客户端删减或改动了它，发送的是别的文字。",
+    held_by_provider: "不在这些字节中：服务商从之前的调用中保存了它。",
+    compacted_by_provider: "服务商用自己的摘要代替了它。",
     quoted: "因被问题引用而发送。",
     recalled: "因与问题相关而被召回。",
     summarized: "未发送原文，由摘要代替。",
@@ -208,7 +223,7 @@ export default {
   recallReason: (reason) =>
     reason === "next to a match" ? "它与匹配的消息相邻。" : `共同的词：${reason}。`,
   moreMessages: (messages, group) =>
-    `显示另外 ${n(messages)} 条${group === "summarized" ? "已摘要" : "未发送"}的消息`,
+    `显示另外 ${n(messages)} 条${{ summarized: "已摘要", held: "由服务商保存" }[group] ?? "未发送"}的消息`,
   findInRequest: "在请求中定位",
   notFoundInRequest: "无法把这段文字对应到请求的某一部分，请查看原始字节。",
   showInChat: "在对话中查看",
