@@ -1,12 +1,14 @@
-"""The session list: one row for each conversation, by last activity."""
+"""The session list: one row for each conversation, by the time of its last activity."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar
 
 from turnlog.engine.decide.reference import conversation_id
-from turnlog.engine.log.store import LAST_SEQ
+from turnlog.engine.log.codec import decode
+from turnlog.engine.log.store import LAST_SEQ, LogRow
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import DamagedEvent
 from turnlog.engine.model.limits import clean_text, whole_numbers
@@ -35,6 +37,7 @@ class Session:
 
 class Sessions(View):
     name = "sessions"
+    version = 2
     built_in = True
     starts_over_after_purge = False
     tables: ClassVar = {
@@ -49,11 +52,16 @@ class Sessions(View):
                 "updated_at": int,
                 "ended": int,
                 "position": int,
+                "active_at": int,
                 "activated": int,
                 "needs_upkeep": int,
                 "damage": str,
             },
-            indexes=[["position"], ["owner", "position"], ["owner", "activated"]],
+            indexes=[
+                ["active_at", "position"],
+                ["owner", "active_at", "position"],
+                ["owner", "activated"],
+            ],
         )
     }
     events = (
@@ -74,6 +82,7 @@ class Sessions(View):
         kind, position = change.row.type, change.row.position
         if kind in (e.MessageAdded.type, e.ConversationStarted.type):
             row["position"] = row["activated"] = position
+            row["active_at"] = _time_of(change.row)
         elif kind == e.ConversationActivated.type:
             row["activated"] = position
         try:
@@ -100,6 +109,12 @@ class Sessions(View):
             self.apply(change)
 
 
+def _time_of(row: LogRow) -> int:
+    with suppress(DamagedEvent):
+        return decode(row.row, row.stream).at
+    return 0
+
+
 def _identity(started: e.ConversationStarted) -> dict[str, Any]:
     return {
         "name": started.name,
@@ -123,10 +138,14 @@ def sessions(
     where, parameters = (
         ("owner = ? AND ", [clean_text(user, "the user")]) if user is not None else ("", [])
     )
+    # An import's messages have their own times, so the log's order only settles ties.
+    last = views.journal.store.read_log(before - 1, 1) if before else []
+    start = (_time_of(last[0]), before) if last else (-LAST_SEQ if before == 0 else LAST_SEQ, 0)
     return _select(
         views,
-        f"{where}messages > 0 AND position < ? ORDER BY position DESC LIMIT ?",
-        [*parameters, *(LAST_SEQ if n is None else n for n in (before, limit))],
+        f"{where}messages > 0 AND (active_at, position) < (?, ?) "
+        "ORDER BY active_at DESC, position DESC LIMIT ?",
+        [*parameters, *start, LAST_SEQ if limit is None else limit],
     )
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 
 from turnlog.adapters.recorder.call import RecordedCall
 from turnlog.adapters.recorder.caller import Access, Caller, is_in_own_space, own_space
@@ -15,10 +16,8 @@ from turnlog.adapters.recorder.replies import (
     find_named,
     id_digest,
 )
-from turnlog.adapters.recorder.request import ClientRequest, read_client_request
+from turnlog.adapters.recorder.request import CallReader, ClientRequest
 from turnlog.adapters.recorder.saving import ReplySaver
-from turnlog.adapters.recorder.scanning import Scanner
-from turnlog.adapters.wire.formats import WIRES
 from turnlog.adapters.wire.sent import Wire
 from turnlog.engine.decide.reference import ConversationRef
 from turnlog.engine.model.errors import InvalidInput, NotOwner, TurnlogError
@@ -26,6 +25,7 @@ from turnlog.engine.request.ports import Model
 from turnlog.engine.turn.runtime import Runtime
 from turnlog.projections.views import Views
 
+_CODING_AGENTS = ("codex", "claude-cli")
 _MOST_REMEMBERED = 20_000
 
 
@@ -34,7 +34,7 @@ class Recorder:
 
     def __init__(self, runtime: Runtime, views: Callable[[], Views], use_policy: bool) -> None:
         self._runtime, self._views, self._use_policy = runtime, views, use_policy
-        self._scanners = {wire: Scanner() for wire in WIRES}
+        self._reader = cache(CallReader)
         self._saver = ReplySaver()
         # Where this process's newest replies went, which spares most calls a query of the view.
         self._remembered: dict[str, Candidate] = {}
@@ -59,7 +59,8 @@ class Recorder:
             raise NotOwner("the gateway does not moderate, so it takes no user's token here")
         if headers.get("content-encoding", "identity") != "identity":
             raise InvalidInput("a compressed body cannot be recorded; send it uncompressed")
-        call = read_client_request(self._scanners[wire], wire, body, destination.default_model)
+        is_agent = headers.get("user-agent", "").startswith(_CODING_AGENTS)
+        call = self._reader(wire, is_agent).read(body, destination.default_model)
         caller = Caller.of(access, headers, call)
         previous = self._previous(call, caller)
         if caller.is_users_token and _reads_others(call, previous):

@@ -128,6 +128,9 @@ class Recording:
             lease.close_saved_reply(draft)
             mirror = Mirror(draft, sent, candidate.seq if candidate else 0)
         mirror.record(spares_own=caller.is_local)
+        if self.use_policy and draft.state.request:
+            last = draft.event(draft.state.request, e.RequestRecorded)
+            mirror.withdraw_passing_notes(last.question)
         # The policy would show an anonymous client more of the history than it sent.
         if candidate and self.use_policy and caller.owner is None and not mirror.is_entitled():
             raise Elsewhere
@@ -194,8 +197,6 @@ class Recording:
         question = mirror.question or draft.state.question
         if not question:
             raise InvalidInput(f"`{call.wire.history}` has no user message to answer")
-        if last := draft.state.request:
-            mirror.withdraw_passing_notes(draft.event(last, e.RequestRecorded).question)
         spec = policy_spec(call, self._format, mirror.recorded(), self.runtime.contexts.count)
         spec = spec._replace(fields=self._fields(False)).answering(question)
         request = next_request(draft, self.runtime.contexts, spec, Found())

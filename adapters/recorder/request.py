@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import Any
 
 from turnlog.adapters.recorder.scanning import Scanner, Value
+from turnlog.adapters.wire.app_markup import apart_from_markup
 from turnlog.adapters.wire.responses.sent import RESPONSES
 from turnlog.adapters.wire.sent import Wire
 from turnlog.adapters.wire.values import as_text
@@ -34,8 +35,10 @@ class SentElement:
 
     __slots__ = ("is_reply", "keys", "messages", "role", "run", "tokens", "unsure", "value")
 
-    def __init__(self, element: Element) -> None:
+    def __init__(self, element: Element, has_markup: bool = False) -> None:
         self.role, self.value, self.messages = element
+        if has_markup:
+            self.messages = [new for old in self.messages for new in apart_from_markup(old)]
         self.keys = [match_key([message]) for message in self.messages]
         self.is_reply = [key.role for key in self.keys] == ["assistant"]
         self.tokens = sum(message.tokens + MESSAGE_TOKENS for message in self.messages)
@@ -46,7 +49,7 @@ class SentElement:
 
     @property
     def is_instruction(self) -> bool:
-        return all(key.role == "system" for key in self.keys)
+        return self.role != "user" and all(key.role == "system" for key in self.keys)
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,22 +145,36 @@ class ClientRequest:
         return [joined(run)] if self.wire.splits_replies and len(run) > 1 else run
 
 
-def read_client_request(
-    scanner: Scanner, wire: Wire, body: bytes, default_model: str | None
-) -> ClientRequest:
-    """Raises `InvalidInput`. Whatever else is wrong with the body is for the provider to say."""
-    members = scanner.members(body, wire.history)
-    if default_model and "model" not in members:
-        members["model"] = Value(default_model)
-    elements = [value.element or _read(wire, value) for value in _history(wire, members)]
-    instructions = list(takewhile(lambda sent: sent.is_instruction, elements))
-    del elements[: len(instructions)]
-    prompt = members.get(wire.prompt or "")
-    prompt_field = None
-    if isinstance(prompt, Value) and prompt.parsed:
-        prompt.prompt = prompt.prompt or SentElement(wire.prompt_element(prompt.parsed))
-        prompt_field = prompt.prompt
-    return ClientRequest(wire, members, prompt_field, instructions, elements, *_keys(elements))
+class CallReader:
+    """For one format. It keeps what it has read, since the next call will send most of it again.
+
+    A coding agent's messages are read `with_markup`.
+    """
+
+    def __init__(self, wire: Wire, with_markup: bool) -> None:
+        self._wire, self._with_markup, self._scanner = wire, with_markup, Scanner()
+
+    def read(self, body: bytes, default_model: str | None) -> ClientRequest:
+        """Raises `InvalidInput`. Whatever else is wrong with it is for the provider to say."""
+        wire = self._wire
+        members = self._scanner.members(body, wire.history)
+        if default_model and "model" not in members:
+            members["model"] = Value(default_model)
+        elements = [value.element or self._element(value) for value in _history(wire, members)]
+        instructions = list(takewhile(lambda sent: sent.is_instruction, elements))
+        del elements[: len(instructions)]
+        prompt, prompt_field = members.get(wire.prompt or ""), None
+        if isinstance(prompt, Value) and prompt.parsed:
+            prompt_field = prompt.prompt or SentElement(wire.prompt_element(prompt.parsed))
+            prompt.prompt = prompt_field
+        return ClientRequest(wire, members, prompt_field, instructions, elements, *_keys(elements))
+
+    def _element(self, value: Value) -> SentElement:
+        wire = self._wire
+        if not isinstance(value.parsed, dict | str if wire is RESPONSES else dict):
+            raise InvalidInput(f"each element of `{wire.history}` must be an object")
+        value.element = sent = SentElement(wire.element(value.parsed), self._with_markup)
+        return sent
 
 
 def _history(wire: Wire, members: dict[str, Value | list[Value]]) -> list[Value]:
@@ -170,13 +187,6 @@ def _history(wire: Wire, members: dict[str, Value | list[Value]]) -> list[Value]
     if len(history) > _MOST_ELEMENTS:
         raise LimitExceeded(f"`{wire.history}` has over {_MOST_ELEMENTS:,} elements")
     return history
-
-
-def _read(wire: Wire, value: Value) -> SentElement:
-    if not isinstance(value.parsed, dict | str if wire is RESPONSES else dict):
-        raise InvalidInput(f"each element of `{wire.history}` must be an object")
-    value.element = sent = SentElement(wire.element(value.parsed))
-    return sent
 
 
 def _keys(elements: list[SentElement]) -> tuple[list[MatchKey], list[int]]:

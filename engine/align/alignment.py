@@ -89,9 +89,16 @@ class Alignment:
                     break
                 if (length := self._agreement(n, place)) > agreed:
                     best, agreed = place, length
-            if any(key.role == "assistant" for key in sent[n + 1 - agreed : n + 1]):
+            # Some servers give every call the same id, so an old step alone shows nothing.
+            agreeing = sent[n + 1 - agreed : n + 1]
+            if any(key.role == "assistant" and self._is_known(key) for key in agreeing) or (
+                agreed and sent[n].role == "assistant"
+            ):
                 return n, best, agreed
         return -1, self._start_of_retry() - 1, 0
+
+    def _is_known(self, reply: MatchKey) -> bool:
+        return reply in self._alike or not reply.ids
 
     def _candidates(self, n: int) -> Iterator[int]:
         """Newest first. The last message may have come back cut, and so be like none."""

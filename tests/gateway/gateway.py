@@ -10,6 +10,7 @@ from fastapi import FastAPI
 
 from turnlog import events
 from turnlog.adapters.gateway.routes import gateway_router
+from turnlog.adapters.server.guard import bearer_token
 from turnlog.engine.log.store import scan
 
 KEY = "provider-secret-key"
@@ -47,7 +48,7 @@ def stored_size(log):
 
 def _user_of(request):
     """The token `user:NAME` is that user's, and any other the operator's."""
-    return request.headers.get("authorization", "").partition("user:")[2] or None
+    return bearer_token(request).partition("user:")[2] or None
 
 
 class Gateway:

@@ -29,7 +29,7 @@ def test_embeddings_and_token_counts_pass_to_their_own_providers(gateway, provid
     embedded = ChatApp(gateway.url).client.embeddings.create(model="e", input="Hi")
     messages = [{"role": "user", "content": "Hi"}]
     counted = AnthropicApp(gateway.url).client.beta.messages.count_tokens(
-        model="m", messages=messages
+        model="m", messages=messages, extra_query={"beta": "true"}
     )
 
     assert (embedded.data[0].embedding, embedded.echo, counted.input_tokens) == ([0.5], "***", 7)
@@ -52,7 +52,7 @@ def test_a_user_reaches_neither_another_route_nor_another_providers_key(gateway,
     with pytest.raises(openai.PermissionDeniedError):
         ChatApp(gateway.url, key="user:ann").client.files.list()
     with pytest.raises(anthropic.InternalServerError, match="TURNLOG_MODEL"):
-        AnthropicApp(gateway.url, auth_token="user:ann").say("Hi")
+        AnthropicApp(gateway.url, key="user:ann").say("Hi")
     assert provider.paths == other.paths == []
 
 

@@ -1,6 +1,7 @@
 """Real files, against what a few lines of plain JSON reading say that they hold."""
 
 import json
+import re
 
 import pytest
 
@@ -63,7 +64,9 @@ def chatgpt(records):
             parts = content.get("parts") or [content.get("text") or content["result"]]
             is_said = message.get("recipient", "all") == "all"
             is_said &= content["content_type"] not in ("thoughts", "reasoning_recap")
-            path.append((message["author"]["role"], parts[0] if is_said else ""))
+            is_reply = message["author"]["role"] == "assistant"
+            text = re.sub(" ?【\\d+†source】", "", parts[0]) if is_reply else parts[0]
+            path.append((message["author"]["role"], text if is_said else ""))
         yield path[::-1]
 
 
@@ -80,7 +83,7 @@ def claude_code(lines):
         else:
             pairs += blocks(message["role"], message["content"])
         reply = message.get("id")
-    yield pairs
+    yield [pair for pair in pairs if not pair[1].startswith(("<", "[Request"))]
 
 
 # The reader, then: conversations, messages in their histories, on other branches, and tool calls.
@@ -128,7 +131,9 @@ def test_a_public_file_gives_its_messages_in_order_once_and_exports_equal(corpus
 
     histories = [log.find(session.id).history() for session in log.sessions()]
     calls = sum(len(message.tool_calls) for history in histories for message in history)
-    found = [[(m.role, m.text.strip()) for m in history] for history in histories]
+    found = [
+        [(m.role, m.text.strip()) for m in history if m.role != "system"] for history in histories
+    ]
     assert sorted(found) == sorted(filter(None, expected))
     assert (result.ok, [result.new, result.messages, result.branched, calls]) == (True, counts)
     assert log.import_file(corpus / name).unchanged == result.new

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from turnlog.adapters.files.formats.chatgpt_markers import as_seen, sources
 from turnlog.adapters.files.formats.transcript import (
     Findings,
     Tree,
@@ -54,12 +55,23 @@ def _messages(message: Mapping[str, Any]) -> list[NewMessage]:
     parts = _parts(content) + [kept("attachment", a) for a in metadata.get("attachments") or ()]
     if not parts and (role == "system" or metadata.get("is_visually_hidden_from_conversation")):
         return []
+    if role != "user":
+        parts = [
+            _without_markers(part, metadata if role == "assistant" else None) for part in parts
+        ]
     if role == "assistant" and (recipient := message.get("recipient") or "all") != "all":
         call = ToolCall(name=recipient, arguments=text_of(tuple(parts)))
         parts = [*(part for part in parts if not isinstance(part, TextPart)), call]
     name = author.get("name") if role == "tool" else None
-    new = read_message({"role": role, "content": parts, "name": name})
+    citations = sources(metadata) if role == "assistant" else None
+    new = read_message({"role": role, "content": parts, "name": name, "citations": citations})
     return stamped([new], message.get("create_time") or None, metadata.get("model_slug"))
+
+
+def _without_markers(part: Part, metadata: Mapping[str, Any] | None) -> Part:
+    if isinstance(part, TextPart | Reasoning):
+        return type(part)(text=as_seen(part.text, metadata))
+    return part
 
 
 def _parts(content: Mapping[str, Any]) -> list[Part]:

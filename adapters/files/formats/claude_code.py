@@ -13,6 +13,7 @@ from typing import Any
 from turnlog.adapters.files.formats.transcript import Findings, Tree, read_id, read_title, stamped
 from turnlog.adapters.files.formats.tree import Link, grow
 from turnlog.adapters.wire.anthropic_messages import messages as anthropic
+from turnlog.adapters.wire.app_markup import apart_from_markup, as_note
 from turnlog.engine.model.messages import NewMessage, simplest
 from turnlog.engine.model.parts import Part, TextPart
 
@@ -32,6 +33,15 @@ def _is_message(line: Mapping[str, Any]) -> bool:
     if isinstance(message, dict) and "content" in message:
         return True
     return line["type"] in ("user", "assistant")
+
+
+def _as_said(line: Mapping[str, Any]) -> Mapping[str, Any]:
+    """What the person types while a tool is running is logged as an attachment."""
+    queued = line.get("attachment")
+    if not (isinstance(queued, dict) and queued.get("type") == "queued_command"):
+        return line
+    is_apps = queued.get("isMeta") or queued.get("commandMode", "prompt") != "prompt"
+    return {**line, "type": "user", "message": {"content": queued["prompt"]}, "isMeta": is_apps}
 
 
 @dataclass(slots=True)
@@ -65,6 +75,7 @@ class Logs:
         self._titles: list[Mapping[str, Any]] = []
 
     def add(self, line: Mapping[str, Any]) -> None:
+        line = _as_said(line)
         kind, uuid, is_message = line["type"], line.get("uuid"), _is_message(line)
         if uuid in self._steps:
             self._findings.passed_over["repeated lines"] += 1
@@ -118,6 +129,9 @@ class Logs:
         thread, given = parent.thread, line["message"]
         messages = anthropic.read({"role": line["type"], **given})
         stamped(messages, line.get("timestamp"), given.get("model"))
+        if line.get("isMeta") or line.get("isCompactSummary"):
+            messages = [as_note(m) if m.role == "user" else m for m in messages]
+        messages = [new for message in messages for new in apart_from_markup(message)]
         reply = given.get("id") if messages[0].role == "assistant" else None
         if reply in thread.replies or (messages[0].role == "tool" and parent.id):
             step = thread.replies.get(reply or "", parent)

@@ -93,6 +93,9 @@ def add(listed: Listed, given: Any, detail: Mapping[str, Any] | None = None) -> 
     if format is not openai:
         listed.source = format.NAME
     messages: list[NewMessage] = format.read(given)
+    if detail == openai_lines.PROMPT_DETAIL:
+        listed.prompts[len(listed.messages)] = text_of(messages[0].content)
+        return
     if detail:
         openai_lines.restore(messages[0], given, detail)
     elif len(given) > 2:

@@ -22,10 +22,12 @@ _BACKTICKS = re.compile(r"`{3,}")
 
 def write(exported: Exported) -> Iterator[bytes]:
     yield text_bytes(f"# {_inline(exported.title)}\n\nConversation {_inline(exported.id)}\n\n")
-    if exported.prompt:
-        yield text_bytes(f"## System prompt\n\n{_fenced(exported.prompt)}\n\n")
-    for message in exported.messages():
+    for message in exported.entries():
+        if isinstance(message, str):
+            yield text_bytes(f"## System prompt\n\n{_fenced(message)}\n\n")
+            continue
         body = ["Erased."] if message.erased else [_part(part) for part in message.parts]
+        body += [f"Source: {_inline(f'{c.title} {c.id}')}" for c in message.citations]
         yield text_bytes("\n\n".join([_heading(message), *body, ""]))
 
 

@@ -29,6 +29,7 @@ from turnlog.engine.model.parts import (
 )
 
 DETAILS = "turnlog_details"
+PROMPT_DETAIL = {"prompt": True}
 _DETAILED = (
     *("status", "model", "reason", "usage", "latency_ms", "speaker", "member", "metadata"),
     *("citations", "data", "redirect", "suggestions", "error"),
@@ -44,11 +45,19 @@ def write(exported: Exported) -> Iterator[bytes]:
     about |= {name: metadata.pop(name, None) for name in ("tools", "functions")}
     fields = {**about, "created": to_datetime(exported.created_at), "metadata": metadata or None}
     yield json_bytes({name: value for name, value in fields.items() if value is not None})[:-1]
-    prompt = [{"role": "system", "content": exported.prompt}] if exported.prompt else []
-    shapes = (shape(m.role, m.content, m.speaker) for m in unerased(exported.messages()))
-    yield from _member("messages", prompt, shapes)
-    yield from _member(DETAILS, [None] * len(prompt), map(_detail, unerased(exported.messages())))
+    yield from _member("messages", map(_entry_shape, _kept(exported)))
+    yield from _member(DETAILS, map(_detail, _kept(exported)))
     yield b"}\n"
+
+
+def _kept(exported: Exported) -> Iterator[MessageAdded | str]:
+    return (entry for entry in exported.entries() if isinstance(entry, str) or not entry.erased)
+
+
+def _entry_shape(entry: MessageAdded | str) -> dict[str, Any]:
+    if isinstance(entry, str):
+        return {"role": "system", "content": entry}
+    return shape(entry.role, entry.content, entry.speaker)
 
 
 def unerased(messages: Iterable[MessageAdded]) -> Iterator[MessageAdded]:
@@ -92,17 +101,16 @@ def shape(role: str, content: Content, speaker: str | None) -> dict[str, Any]:
     return message
 
 
-def _member(name: str, *lists: Iterable[Any]) -> Iterator[bytes]:
+def _member(name: str, items: Iterable[Any]) -> Iterator[bytes]:
     yield b',"%b":[' % name.encode()
-    separator = b""
-    for items in lists:
-        for item in items:
-            yield separator + json_bytes(item)
-            separator = b","
+    for n, item in enumerate(items):
+        yield b"," * bool(n) + json_bytes(item)
     yield b"]"
 
 
-def _detail(message: MessageAdded) -> dict[str, Any]:
+def _detail(message: MessageAdded | str) -> dict[str, Any]:
+    if isinstance(message, str):
+        return PROMPT_DETAIL
     values, content = vars(message), message.content
     detail = {"time": message.time} | {n: values[n] for n in _DETAILED if values[n] != _UNSET[n]}
     if not isinstance(content, str) and not _reads_back(message):

@@ -9,7 +9,9 @@ from turnlog.adapters.files.formats import (
     chatgpt,
     claude_ai,
     claude_code,
+    codex,
     listed,
+    open_webui,
     openai,
     openai_lines,
 )
@@ -20,7 +22,7 @@ from turnlog.engine.model.errors import InvalidInput
 LONG_LISTS = (*listed.LISTS, "data", openai_lines.DETAILS)
 """The members of a record that are read a piece at a time, and so may be of any length."""
 
-_WRAPPERS = ("body", "request")  # as in a batch, or a log of requests
+_WRAPPERS = ("body", "request", "chat")  # as in a batch, or a log of requests
 _COLLECTIONS = ("conversations", "data")
 
 Placed = tuple[str, Listed | Tree]
@@ -43,15 +45,20 @@ class _Pieces:
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
         self._lists: dict[str | None, tuple[str, Listed]] = {}
-        self._logs, self._logs_start = claude_code.Logs(findings), ""
+        self._logs: claude_code.Logs | codex.Logs | None = None
+        self._logs_start = ""
 
     def take(self, record: Record) -> bool:
         value = record.value
         if not isinstance(value, dict) or listed.is_conversation(value):
             return False
-        if claude_code.recognizes(value) or (self._logs_start and "type" in value):
-            self._findings.formats.add(claude_code.NAME)
-            self._logs_start = self._logs_start or record.place
+        if self._logs is None:
+            for format in (codex, claude_code):
+                if format.recognizes(value):
+                    self._findings.formats.add(format.NAME)
+                    self._logs, self._logs_start = format.Logs(self._findings), record.place
+                    break
+        if self._logs and "type" in value:
             self._logs.add(value)
         elif listed.format_of(value):
             if (id := listed.conversation_of(value)) not in self._lists:
@@ -66,15 +73,16 @@ class _Pieces:
         yield from (
             placed for placed in self._lists.values() if placed[1].messages or placed[1].system
         )
-        with self._findings.reading(self._logs_start):
-            yield from ((self._logs_start, tree) for tree in self._logs.trees())
+        if self._logs:
+            with self._findings.reading(self._logs_start):
+                yield from ((self._logs_start, tree) for tree in self._logs.trees())
 
 
 def _conversations(place: str, value: Any, findings: Findings) -> Iterator[Placed]:
     record = {"messages": value} if listed.is_list(value) else value
     if not isinstance(record, dict):
         raise InvalidInput("it is not a conversation or a message")
-    for format in (chatgpt, claude_ai):
+    for format in (chatgpt, claude_ai, open_webui):
         if format.recognizes(record):
             findings.formats.add(format.NAME)
             yield place, format.read(record, findings)

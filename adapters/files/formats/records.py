@@ -4,10 +4,14 @@ import io
 import json
 import os
 import re
+import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
+from tempfile import TemporaryFile
 from typing import IO, Any, cast
 
 from turnlog.adapters.files.formats.scanner import Scanner
@@ -19,6 +23,7 @@ MAX_ZIP_RATIO = 200
 _UNZIPPED_AT_ANY_RATIO = 64 * 2**20
 
 _CONVERSATIONS = re.compile(r"(.*/)?conversations[^/]*\.jsonl?", re.IGNORECASE)
+_EXPORT = re.compile(r"(.*/)?conversations[^/]*\.zip", re.IGNORECASE)
 _ANY_JSON = re.compile(r"(.*/)?[^./][^/]*\.jsonl?", re.IGNORECASE)
 _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 
@@ -39,7 +44,7 @@ class Records:
         self, findings: Findings, lists: Collection[str], progress: Callable[[int, int], object]
     ) -> None:
         self._findings, self._lists, self._progress = findings, lists, progress
-        self._done = self._total = 0
+        self._done = self._total = self._zipped = 0
 
     def of_file(self, file: io.BufferedReader) -> Iterator[Record]:
         """Raises `InvalidInput` if the file as a whole is refused."""
@@ -48,19 +53,54 @@ class Records:
             _check_size(size, "it is")
             yield from self._of_bytes(file, "")
             return
+        archive = _open_zip(file)
+        self._zipped, self._total = size, 0
+        exports = [member for member in archive.infolist() if _EXPORT.fullmatch(member.filename)]
+        if not exports:
+            yield from self._of_zip(archive, "")
+        # OpenAI's privacy portal puts ChatGPT's export, in parts, inside another zip.
+        for member in self._counted(sorted(exports, key=attrgetter("filename"))):
+            with (
+                self._findings.reading(member.filename),
+                self._reading(member, ""),
+                archive.open(member) as content,
+                TemporaryFile() as inner,
+            ):
+                shutil.copyfileobj(content, inner)
+                yield from self._of_zip(_open_zip(inner), f"{member.filename}, ")
+
+    def _of_zip(self, archive: zipfile.ZipFile, within: str) -> Iterator[Record]:
+        for member in self._counted(_members(archive)):
+            with self._reading(member, within), archive.open(member) as content:
+                yield from self._of_bytes(content, f"{within}{member.filename}, ")
+
+    @contextmanager
+    def _reading(self, member: zipfile.ZipInfo, within: str) -> Iterator[None]:
         try:
-            archive = zipfile.ZipFile(file)
-        except (*_ZIP_DAMAGE, ValueError) as error:
-            raise InvalidInput(f"the zip is damaged or incomplete: {error}") from None
-        members = _members(archive, size)
-        self._total = sum(member.file_size for member in members)
+            yield
+        except _ZIP_DAMAGE as error:
+            self._findings.add(within + member.filename, InvalidInput(f"it is damaged: {error}"))
+        self._done += member.file_size
+
+    def _counted(self, members: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+        """Raises `InvalidInput` unless they are safe to unzip, beside all those so far."""
+        # zipfile stops at the size that a member declares, so the declared sizes can be trusted.
+        self._total += sum(member.file_size for member in members)
+        _check_size(self._total, "it unzips to")
+        if self._total > max(_UNZIPPED_AT_ANY_RATIO, MAX_ZIP_RATIO * self._zipped):
+            raise LimitExceeded(
+                f"it unzips to {self._total:,} bytes, "
+                f"over the limit of {MAX_ZIP_RATIO} times its size"
+            )
         for member in members:
-            try:
-                with archive.open(member) as content:
-                    yield from self._of_bytes(content, f"{member.filename}, ")
-            except _ZIP_DAMAGE as error:
-                self._findings.add(member.filename, InvalidInput(f"it is damaged: {error}"))
-            self._done += member.file_size
+            if member.header_offset < 0:
+                raise InvalidInput("the zip is damaged: its directory points outside it")
+            # zipfile puts no bound on what one read of bzip2 or LZMA expands to.
+            if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
+                raise InvalidInput(
+                    f"{member.filename} is encrypted or not deflated; unzip it first"
+                )
+        return members
 
     def _of_bytes(self, content: IO[bytes], member: str) -> Iterator[Record]:
         encoding = json.detect_encoding(cast(io.BufferedReader, content).peek(4))
@@ -115,26 +155,20 @@ class Records:
                     return
 
 
-def _members(archive: zipfile.ZipFile, zipped: int) -> list[zipfile.ZipInfo]:
+def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(file)
+    except (*_ZIP_DAMAGE, ValueError) as error:
+        raise InvalidInput(f"the zip is damaged or incomplete: {error}") from None
+
+
+def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     """An account's export also has users, projects and pictures. Other zips have only logs."""
     everything = sorted(archive.infolist(), key=lambda member: member.filename)
     members = [member for member in everything if _CONVERSATIONS.fullmatch(member.filename)]
     members = members or [member for member in everything if _ANY_JSON.fullmatch(member.filename)]
     if not members:
         raise InvalidInput("the zip holds no .json or .jsonl file")
-    # zipfile stops at the size that a member declares, so the declared sizes can be trusted.
-    unzipped = sum(member.file_size for member in members)
-    _check_size(unzipped, "it unzips to")
-    if unzipped > max(_UNZIPPED_AT_ANY_RATIO, MAX_ZIP_RATIO * zipped):
-        raise LimitExceeded(
-            f"it unzips to {unzipped:,} bytes, over the limit of {MAX_ZIP_RATIO} times its size"
-        )
-    for member in members:
-        if member.header_offset < 0:
-            raise InvalidInput("the zip is damaged: its directory points outside it")
-        # zipfile puts no bound on what one read of bzip2 or LZMA expands to.
-        if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
-            raise InvalidInput(f"{member.filename} is encrypted or not deflated; unzip it first")
     return members
 
 

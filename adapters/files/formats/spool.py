@@ -13,7 +13,7 @@ _PAGE_CHARS = 2**20
 _CHARS_AN_ITEM_COSTS = 400
 
 
-class Shelf(Generic[T]):
+class _Shelf(Generic[T]):
     """`put` gives a ticket, for which `get` gives the item back."""
 
     def __init__(self) -> None:
@@ -35,7 +35,7 @@ class Spool(Generic[T]):
     """A list that only grows, and holds about a megabyte of itself in memory."""
 
     def __init__(self) -> None:
-        self._shelf: Shelf[list[T]] | None = None
+        self._shelf: _Shelf[list[T]] | None = None
         self._tickets: list[int] = []
         self._page: list[T] = []
         self._page_chars = self._length = 0
@@ -45,7 +45,7 @@ class Spool(Generic[T]):
         self._length += 1
         self._page_chars += chars + _CHARS_AN_ITEM_COSTS
         if self._page_chars > _PAGE_CHARS:
-            self._shelf = self._shelf or Shelf()
+            self._shelf = self._shelf or _Shelf()
             self._tickets.append(self._shelf.put(self._page))
             self._page, self._page_chars = [], 0
 

@@ -35,8 +35,12 @@ class Transcript:
 
 @dataclass(kw_only=True)
 class Listed(Transcript):
-    """A plain list of messages. Its id, if it has one, may be any other conversation's too."""
+    """A plain list of messages. Its id, if it has one, may be any other conversation's too.
 
+    `prompts` has each new system prompt, by how many messages come before it.
+    """
+
+    prompts: dict[int, str] = field(default_factory=dict)
     messages: Spool[NewMessage] = field(default_factory=Spool)
 
 

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import count
 
 from turnlog.adapters.files.formats.transcript import Node, Tree, read_id
+from turnlog.adapters.wire.app_markup import is_note
 from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.messages import NewMessage
 from turnlog.engine.model.parts import text_of
@@ -35,10 +37,13 @@ def grow(tree: Tree, links: Mapping[str, Link], last_seen: str | None) -> Tree:
     while waiting:
         id, depth, at = waiting.pop()
         reached += 1
-        for n, message in enumerate(links[id].messages):
+        # Notes are numbered apart, so that what is read as one does not change another's id.
+        numbers, note_numbers = count(), count()
+        for message in links[id].messages:
+            n = f"note{next(note_numbers)}" if is_note(message) else next(numbers)
             if (at := message.extra.get("at", at)) is not None:
                 message.extra["at"] = at
-            if message.role == "system" and id in current and not depth:
+            if message.role == "system" and id in current and not (depth or is_note(message)):
                 tree.system = f"{tree.system}\n\n{text_of(message.content)}".strip()
             else:
                 tree.nodes.append(Node(f"{read_id(id)}/{n}", message, depth, id in current))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from turnlog.adapters.files.formats.transcript import Node, Tree, spelled_out
 from turnlog.adapters.files.importing.commits import Writing
+from turnlog.adapters.wire.app_markup import is_note
 from turnlog.engine.decide import exchange, withdrawals
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.draft import Draft
@@ -51,7 +52,14 @@ class Recorded:
     def _find_erased(self, erased: dict[tuple[str, int | None], int], tree: Tree) -> None:
         """A purge takes the key too, and leaves the role and the time to go by."""
         known = {id for id, _ in self.versions}
+        said_at = {at for role, at in erased if role == "user"}
         for node in tree.nodes:
+            if (
+                is_note(node.message)
+                and node.id not in known
+                and node.message.extra.get("at") in said_at
+            ):
+                self.removed.add(node.id)  # it may have been stored as part of that message
             role, at = node.message.role, node.message.extra.get("at")
             candidates = [(role, at)] if at is not None else [m for m in erased if m[0] == role]
             if node.id not in known and (mark := next(filter(erased.get, candidates), None)):

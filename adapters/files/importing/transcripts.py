@@ -11,14 +11,13 @@ from collections.abc import Iterable
 from itertools import islice
 
 from turnlog.adapters.files.formats.recognize import Placed
-from turnlog.adapters.files.formats.spool import Shelf
 from turnlog.adapters.files.formats.transcript import Findings, Listed, Transcript, Tree
 from turnlog.adapters.files.importing.branches import Recorded, record_tree
 from turnlog.adapters.files.importing.commits import Commits, Writing
 from turnlog.adapters.files.importing.matching import Matcher, Place
 from turnlog.adapters.files.importing.result import Imported
 from turnlog.engine.decide import commands, exchange
-from turnlog.engine.decide.settings import PendingSettings
+from turnlog.engine.decide.settings import PendingSettings, set_prompt
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.log.journal import Journal, now
@@ -44,19 +43,10 @@ class Importer:
         self._commits = Commits(journal.store, result, findings)
 
     def run(self, transcripts: Iterable[Placed]) -> None:
-        # Sessions are listed in the log's order, and an account's export is in any order but that.
-        shelf: Shelf[Placed] = Shelf()
-        by_time: list[tuple[int, int]] = []
         for place, transcript in transcripts:
             self._findings.formats.add(transcript.source)
             transcript.user = self._user or transcript.user
-            if isinstance(transcript, Tree):
-                by_time.append((_last_activity(transcript), shelf.put((place, transcript))))
-            else:
-                self._import(place, transcript)
-        for done, (_, ticket) in enumerate(sorted(by_time), 1):
-            self._import(*shelf.get(ticket))
-            self._progress(done, len(by_time))
+            self._import(place, transcript)
         self._commits.commit()
 
     def _import(self, place: str, transcript: Listed | Tree) -> None:
@@ -90,11 +80,13 @@ class Importer:
             return False
         writing = Writing(self._commits, place, self._begin(listed, found))
         for done, message in enumerate(islice(listed.messages, found.held, None), found.held + 1):
+            set_prompt(writing.draft, listed.prompts.get(done - 1))
             added = exchange.add(writing.draft, message)
             writing.draft.now = added.at  # for a next message that has no time
             writing.messages += 1
             if writing.commit_if_long():
                 self._progress(done, total)
+        set_prompt(writing.draft, listed.prompts.get(total))
         return writing.finish()
 
     def _begin(self, transcript: Transcript, found: Place) -> Draft:
@@ -118,7 +110,3 @@ class Importer:
         if title and all(old.title != title for old in draft.newest(ConversationRenamed)):
             commands.rename(draft, title)
         return draft
-
-
-def _last_activity(tree: Tree) -> int:
-    return max((node.message.extra.get("at", 0) for node in tree.nodes), default=tree.created or 0)
