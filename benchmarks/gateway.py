@@ -133,7 +133,7 @@ def cpu_ms(process):
 
 
 def drive(format, connections):
-    """The milliseconds of each call, by contender. They take turns, so that they share any noise."""
+    """The milliseconds of each call, by contender. They take turns, to share any noise."""
     headers = {"content-type": "application/json", "authorization": f"Bearer {TOKEN}"}
     history, times = [TASK], {name: [] for name in connections}
     for n in range(CALLS):

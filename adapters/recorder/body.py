@@ -1,54 +1,98 @@
 """A client's body, written again from pieces that cite the log."""
 
+import itertools
+from bisect import bisect_left
 from collections.abc import Sequence
-from typing import Any
+from itertools import compress, takewhile
+from operator import attrgetter, is_not
+from typing import Any, NamedTuple
 
 from turnlog.adapters.recorder.citing import Sources
-from turnlog.adapters.recorder.request import ClientRequest, SentElement
-from turnlog.adapters.recorder.scanning import exact
+from turnlog.adapters.recorder.request import ClientRequest, History, SentElement
+from turnlog.adapters.recorder.scanning import Listing, exact
 from turnlog.adapters.wire.body import shared
 from turnlog.engine.align.known import Known
 from turnlog.engine.log.draft import Draft
-from turnlog.engine.request.pieces import Items, Piece
+from turnlog.engine.request.pieces import Items, Piece, Repeated
 from turnlog.engine.request.text import cited_prompt
-
-Written = dict[tuple[SentElement, int], Piece]
-"""The pieces of a call, by their element and the seq of what they cite."""
+from turnlog.engine.request.writing import Places
 
 
-def cited_body(draft: Draft, call: ClientRequest, recorded: Sequence[Known]) -> Piece:
+class Written(NamedTuple):
+    """What is kept of a body for the next. Each of its `elements` is one of the `run`'s pieces, or
+    after that of the `rest`, and cites what was `recorded` for it."""
+
+    prompt: int
+    opening: dict[SentElement, Piece]
+    history: History
+    recorded: Sequence[Known]
+    run: Repeated
+    rest: list[Piece]
+
+    def numbered(self, places: Places) -> "Written":
+        """Once the new pieces have their numbers, they lengthen the run."""
+        self.run.lengthen(takewhile(attrgetter("shared"), self.rest), places.of)
+        return self._replace(rest=[])
+
+
+def cited_body(
+    draft: Draft, call: ClientRequest, recorded: Sequence[Known]
+) -> tuple[Piece, Written]:
     """`recorded` is what the log has for each of the call's keys."""
-    last: Written = draft.last_call or {}
-    written: Written = {}
-    prompt = draft.state.prompt
+    last: Written | None = draft.last_call
+    prompt, history = draft.state.prompt, call.history
+    before = last.opening if last and last.prompt == prompt else {}
     is_new = prompt > draft.base_seq  # if so, it may be new on every call
-    opening = []
-    for sent in call.prompt_elements:
-        piece = last.get((sent, prompt)) or _instruction(draft, sent, shared=not is_new)
-        opening.append(piece)
-        if piece.shared:
-            written[sent, prompt] = piece
-    # The newest is often edited or cut next time, and a piece that is never used again is waste.
-    newest = len(call.elements) - 1
-    pieces = []
-    for n, (sent, start) in enumerate(zip(call.elements, call.starts, strict=True)):
-        place = (sent, recorded[start].messages[0].seq if sent.keys else 0)
-        piece = last.get(place) or element_piece(call, n, recorded, shared=n < newest)
-        pieces.append(piece)
-        if piece.shared:
-            written[place] = piece
-    draft.last_call = written
-    return _whole(call, opening, pieces)
+    opening = [
+        before.get(sent) or _instruction(draft, sent, not is_new) for sent in call.prompt_elements
+    ]
+    run = last.run.part(0, _unchanged(last, history, recorded)) if last else Repeated([], [], [])
+    moved = _pieces_after(last, len(run.pieces)) if last else {}
+    rest = []
+    for n in range(len(run.pieces), len(history.elements)):
+        # The newest is often edited or cut next time, and a piece that is not used again is waste.
+        is_shared = n < len(history.elements) - 1
+        piece = moved.get(_place(history, n, recorded))
+        rest.append(piece or element_piece(call, n, recorded, is_shared))
+    kept = {sent: p for sent, p in zip(call.prompt_elements, opening, strict=True) if p.shared}
+    body = _whole(call, opening, [run, *rest] if run.pieces else [*rest])
+    return body, Written(prompt, kept, history, recorded, run, rest)
+
+
+def _unchanged(last: Written, history: History, recorded: Sequence[Known]) -> int:
+    """How many elements start both calls, and cite the same messages in both."""
+    count = min(_shared_start(last.history.elements, history.elements), len(last.run.pieces))
+    keys = _shared_start(last.recorded, recorded)
+    count = min(count, bisect_left(history.starts, keys))
+    is_split = count and history.starts[count - 1] + len(history.elements[count - 1].keys) > keys
+    return count - bool(is_split)
+
+
+def _shared_start(a: Sequence[object], b: Sequence[object]) -> int:
+    return next(compress(itertools.count(), map(is_not, a, b)), min(len(a), len(b)))
+
+
+def _pieces_after(last: Written, start: int) -> dict[tuple[SentElement, int], Piece]:
+    """For a client that has changed something earlier, or dropped it."""
+    pieces = last.run.pieces
+    return {_place(last.history, n, last.recorded): pieces[n] for n in range(start, len(pieces))}
+
+
+def _place(history: History, n: int, recorded: Sequence[Known]) -> tuple[SentElement, int]:
+    sent = history.elements[n]
+    return sent, recorded[history.starts[n]].seq if sent.keys else 0
 
 
 def literal_body(call: ClientRequest) -> Piece:
     """For a side call, whose messages the log does not have. Each is stored once all the same."""
     opening = [Piece([exact(sent.value)], shared=True) for sent in call.prompt_elements]
-    return _whole(call, opening, [Piece([exact(sent.value)], True) for sent in call.elements])
+    return _whole(
+        call, opening, [Piece([exact(sent.value)], True) for sent in call.history.elements]
+    )
 
 
 def element_piece(call: ClientRequest, n: int, recorded: Sequence[Known], shared: bool) -> Piece:
-    sent, start = call.elements[n], call.starts[n]
+    sent, start = call.history.elements[n], call.history.starts[n]
     messages = [m for known in recorded[start : start + len(sent.keys)] for m in known.messages]
     value = Sources.of(messages).cite(sent.value) if messages else exact(sent.value)
     return Piece([value], shared)
@@ -60,16 +104,17 @@ def _instruction(draft: Draft, sent: SentElement, shared: bool) -> Piece:
     return Piece([Sources([cited_prompt(draft)]).cite(sent.value)], shared)
 
 
-def _whole(call: ClientRequest, opening: list[Piece], pieces: list[Piece]) -> Piece:
+def _whole(call: ClientRequest, opening: list[Piece], pieces: Sequence[Piece | Repeated]) -> Piece:
     fields: dict[str, Any] = {}
     history = [*opening[bool(call.prompt_field) :], *pieces]
     for name, value in call.members.items():
-        if isinstance(value, list):
+        if isinstance(value, Listing):
             fields[name] = [Items(history)] if history else []
         elif name == call.wire.history and history:  # a question, given as text alone
             fields[name] = Items(history)
         elif name == call.wire.prompt and call.prompt_field:
             fields[name] = Items(opening[:1])
         else:
-            fields[name] = shared(exact(value.parsed))
+            value.written = value.written or shared(exact(value.parsed))
+            fields[name] = value.written
     return Piece([fields])

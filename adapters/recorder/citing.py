@@ -106,7 +106,7 @@ def _strings(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
 def citable(call: ClientRequest, key: int) -> list[NewMessage]:
     """The messages to record for a key. The strings that our parts have no place for go into the
     `data` of an element's last message, so that a purge of it takes them."""
-    messages, elements = call.messages_of(key), call.elements_of(key)
+    messages, elements = call.messages_of(key), call.history.elements_of(key)
     if not (elements[0].is_reply or messages[0] is elements[0].messages[-1]):
         return messages
     held = messages if elements[0].is_reply else elements[0].messages

@@ -161,8 +161,10 @@ class Recording:
         context.account = account_of(draft, mirror, held)
         if any(fate.endswith("_by_provider") for _, _, fate in context.account):
             context.unsure = context.estimate
-        body = cited_body(draft, call, mirror.recorded())
-        return record_request(draft, body, context, self._format.name, **self._fields(True))
+        body, written = cited_body(draft, call, mirror.recorded())
+        request = record_request(draft, body, context, self._format.name, **self._fields(True))
+        draft.last_call = written.numbered(draft.places)
+        return request
 
     def _as_side_call(self, draft: Draft) -> Request:
         context = self._context(0)
@@ -174,11 +176,10 @@ class Recording:
         """What the record tells of a context that the client built."""
         call = self.call
         # A request that the provider holds has the prompt and the tools counted already.
-        new = sum([sent.tokens for sent in call.elements])
+        new, unsure = call.history.total
         tokens = held_tokens + new if held_tokens else call.tokens
         may_be_edited = call.continues or "context_management" in call.members
-        unsure = tokens if may_be_edited else sum([sent.unsure for sent in call.elements])
-        return Context(Text(), [], tokens, tokens, unsure=unsure)
+        return Context(Text(), [], tokens, tokens, unsure=tokens if may_be_edited else unsure)
 
     def _fields(self, is_as_sent: bool) -> dict[str, Any]:
         call, manner = self.call, self.call.manner

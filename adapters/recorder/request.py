@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
-from itertools import takewhile
 from typing import Any
 
-from turnlog.adapters.recorder.scanning import Scanner, Value
+from turnlog.adapters.recorder.scanning import Listing, Members, Scanner, Value
 from turnlog.adapters.wire.app_markup import apart_from_markup
 from turnlog.adapters.wire.responses.sent import RESPONSES
 from turnlog.adapters.wire.sent import Wire
@@ -52,22 +52,80 @@ class SentElement:
         return self.role != "user" and all(key.role == "system" for key in self.keys)
 
 
-@dataclass(frozen=True, slots=True)
-class ClientRequest:
-    """`instructions` are the tools and the system messages that open the history, and `elements`
-    the rest of it. `prompt_field` is a prompt that the format keeps apart from those.
+class History:
+    """`instructions` are the tools and the system messages that open it, and `elements` the rest.
 
-    `keys` are those of the elements' messages, and `starts` has for each element the index of its
-    first key. `members` is the whole body.
+    `keys` are those of the elements' messages; the assistant's in a row share one. For each
+    element, `starts` has the index of its first key, and `totals` the tokens and the unsure ones up
+    to its end. `references` has the index and the id of each item that the provider is to fill in.
     """
 
+    def __init__(self) -> None:
+        self.instructions: list[SentElement] = []
+        self.elements: list[SentElement] = []
+        self.keys: list[MatchKey] = []
+        self.starts: list[int] = []
+        self.totals: list[tuple[int, int]] = []
+        self.references: list[tuple[int, str]] = []
+
+    def start(self, count: int) -> History:
+        """A copy of its first elements, instructions included, short of any run that may go on."""
+        first, end = History(), min(max(count - len(self.instructions), 0), len(self.elements))
+        while end and self.elements[end - 1].is_reply:
+            end -= 1
+        if end:
+            first.instructions, first.elements = self.instructions, self.elements[:end]
+            first.starts, first.totals = self.starts[:end], self.totals[:end]
+            first.keys = self.keys[: self.starts[end - 1] + len(self.elements[end - 1].keys)]
+            first.references = [found for found in self.references if found[0] < end]
+        return first
+
+    def extend(self, elements: Iterable[SentElement]) -> None:
+        keys, run = self.keys, list[SentElement]()
+        tokens, unsure = self.totals[-1] if self.totals else (0, 0)
+        for sent in elements:
+            if not self.elements and sent.is_instruction:
+                self.instructions.append(sent)
+                continue
+            if len(run) > 1 and not sent.is_reply:
+                keys[-1] = _key_of_run(run)
+            if sent.is_reply:
+                run.append(sent)
+            else:
+                run = []
+            self.starts.append(self.starts[-1] if len(run) > 1 else len(keys))
+            keys += sent.keys if len(run) <= 1 else ()
+            if sent.keys == [REFERENCE]:
+                self.references.append((len(self.elements), str(sent.value.get("id"))))
+            self.elements.append(sent)
+            self.totals.append((tokens := tokens + sent.tokens, unsure := unsure + sent.unsure))
+        if len(run) > 1:
+            keys[-1] = _key_of_run(run)
+
+    @property
+    def total(self) -> tuple[int, int]:
+        """The tokens of its elements, and how many of those are unsure."""
+        return self.totals[-1] if self.totals else (0, 0)
+
+    def elements_of(self, key: int) -> Sequence[SentElement]:
+        """Those that hold the messages which have the key with this index."""
+        last = bisect_right(self.starts, key)
+        found = self.elements[bisect_left(self.starts, self.starts[last - 1]) : last]
+        return [sent for sent in found if sent.messages]
+
+
+@dataclass(frozen=True)
+class ClientRequest:
+    """`members` is the whole body. `prompt_field` is a prompt that is apart from the `history`."""
+
     wire: Wire
-    members: dict[str, Value | list[Value]]
+    members: Members
     prompt_field: SentElement | None
-    instructions: list[SentElement]
-    elements: list[SentElement]
-    keys: list[MatchKey]
-    starts: list[int]
+    history: History
+
+    @property
+    def keys(self) -> list[MatchKey]:
+        return self.history.keys
 
     def field(self, name: str) -> Any:
         value = self.members.get(name)
@@ -75,9 +133,9 @@ class ClientRequest:
 
     @property
     def prompt_elements(self) -> list[SentElement]:
-        return [*filter(None, [self.prompt_field]), *self.instructions]
+        return [*filter(None, [self.prompt_field]), *self.history.instructions]
 
-    @property
+    @cached_property
     def prompt(self) -> str | None:
         texts = [text_of(m.content) for sent in self.prompt_elements for m in sent.messages]
         return "\n\n".join(texts) if texts else None
@@ -88,10 +146,10 @@ class ClientRequest:
 
     @property
     def tools(self) -> list[Any]:
-        lists = [self.field("tools"), *(e.value.get("tools") for e in self.instructions)]
+        lists = [self.field("tools"), *(e.value.get("tools") for e in self.history.instructions)]
         return [tool for tools in lists if isinstance(tools, list) for tool in tools]
 
-    @property
+    @cached_property
     def manner(self) -> Manner:
         tools = len(self.tools)
         settings = as_text([tools, *map(self.field, _MANNER)])
@@ -104,7 +162,7 @@ class ClientRequest:
         offered = 0
         if isinstance(tools, Value) and tools.parsed:
             offered = tools.tokens = tools.tokens or estimate(as_text(tools.parsed))
-        return offered + sum([sent.tokens for sent in (*self.prompt_elements, *self.elements)])
+        return offered + sum(sent.tokens for sent in self.prompt_elements) + self.history.total[0]
 
     @property
     def previous_response(self) -> str | None:
@@ -122,25 +180,17 @@ class ClientRequest:
     @property
     def references(self) -> list[str]:
         """The ids of the items that the provider is to fill in."""
-        if self.wire is not RESPONSES:
-            return []
-        return [str(sent.value.get("id")) for sent in self.elements if sent.keys == [REFERENCE]]
+        return [id for _, id in self.history.references]
 
     @property
     def continues(self) -> bool:
         """Whether the provider holds what comes before the history that was sent."""
         return bool(self.previous_response or self.provider_conversation)
 
-    def elements_of(self, key: int) -> Sequence[SentElement]:
-        """Those that hold the messages which have the key with this index."""
-        last = bisect_right(self.starts, key)
-        found = self.elements[bisect_left(self.starts, self.starts[last - 1]) : last]
-        return [sent for sent in found if sent.messages]
-
     def messages_of(self, key: int) -> list[NewMessage]:
-        found = self.elements_of(key)
+        found, starts = self.history.elements_of(key), self.history.starts
         if not found[0].is_reply:
-            return [found[0].messages[key - self.starts[bisect_right(self.starts, key) - 1]]]
+            return [found[0].messages[key - starts[bisect_right(starts, key) - 1]]]
         run = [sent.messages[0] for sent in found]
         return [joined(run)] if self.wire.splits_replies and len(run) > 1 else run
 
@@ -160,14 +210,16 @@ class CallReader:
         members = self._scanner.members(body, wire.history)
         if default_model and "model" not in members:
             members["model"] = Value(default_model)
-        elements = [value.element or self._element(value) for value in _history(wire, members)]
-        instructions = list(takewhile(lambda sent: sent.is_instruction, elements))
-        del elements[: len(instructions)]
+        listing = _listing(wire, members)
+        history = listing.read_before.start(listing.shared) if listing.read_before else History()
+        known = len(history.instructions) + len(history.elements)
+        history.extend(value.element or self._element(value) for value in listing.values[known:])
+        listing.read, listing.read_before = history, None
         prompt, prompt_field = members.get(wire.prompt or ""), None
         if isinstance(prompt, Value) and prompt.parsed:
             prompt_field = prompt.prompt or SentElement(wire.prompt_element(prompt.parsed))
             prompt.prompt = prompt_field
-        return ClientRequest(wire, members, prompt_field, instructions, elements, *_keys(elements))
+        return ClientRequest(wire, members, prompt_field, history)
 
     def _element(self, value: Value) -> SentElement:
         wire = self._wire
@@ -177,36 +229,16 @@ class CallReader:
         return sent
 
 
-def _history(wire: Wire, members: dict[str, Value | list[Value]]) -> list[Value]:
-    history = members.get(wire.history)
-    if wire is RESPONSES and not isinstance(history, list):
-        is_text = history is not None and isinstance(history.parsed, str)
-        return [Value(history.parsed)] if history and is_text else []
-    if not (isinstance(history, list) and (history or wire is RESPONSES)):
+def _listing(wire: Wire, members: Members) -> Listing:
+    listing = members.get(wire.history)
+    if wire is RESPONSES and not isinstance(listing, Listing):  # a text alone, or nothing
+        given, listing = listing, Listing(b"", 0)
+        listing.values = [Value(given.parsed)] if given and isinstance(given.parsed, str) else []
+    if not (isinstance(listing, Listing) and (listing.values or wire is RESPONSES)):
         raise InvalidInput(f"the body needs `{wire.history}`, a list of one or more objects")
-    if len(history) > _MOST_ELEMENTS:
+    if len(listing.values) > _MOST_ELEMENTS:
         raise LimitExceeded(f"`{wire.history}` has over {_MOST_ELEMENTS:,} elements")
-    return history
-
-
-def _keys(elements: list[SentElement]) -> tuple[list[MatchKey], list[int]]:
-    """With the index of each element's first. The assistant's elements in a row share one."""
-    keys: list[MatchKey] = []
-    starts: list[int] = []
-    run: list[SentElement] = []
-    for sent in elements:
-        if run and sent.is_reply:
-            run.append(sent)
-            starts.append(starts[-1])
-            continue
-        if len(run) > 1:
-            keys[-1] = _key_of_run(run)
-        run = [sent] if sent.is_reply else []
-        starts.append(len(keys))
-        keys += sent.keys
-    if len(run) > 1:
-        keys[-1] = _key_of_run(run)
-    return keys, starts
+    return listing
 
 
 def _key_of_run(run: list[SentElement]) -> MatchKey:

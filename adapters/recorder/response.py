@@ -8,6 +8,8 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
+import orjson
+
 from turnlog.adapters.providers.endpoint import MOST_STREAM_BYTES
 from turnlog.adapters.recorder.request import ClientRequest
 from turnlog.adapters.wire.streamed import Remarks
@@ -16,8 +18,8 @@ from turnlog.engine.model.failures import ProviderError
 from turnlog.engine.model.limits import clean_json
 from turnlog.engine.model.messages import NewMessage
 
-_EVENT_END = re.compile(rb"\r?\n\r?\n")
-_DATA_LINE = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
+_EVENT_END = re.compile(rb"\n\r?\n")
+_DATA_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?data:(.*)", re.MULTILINE)
 
 
 class ProviderResponse:
@@ -73,9 +75,11 @@ class ProviderResponse:
         if not self.is_stream:
             return b""
         ends = [found.end() for found in _EVENT_END.finditer(self._pending, searched)]
-        events = [bytes(self._pending[start:end]) for start, end in pairwise([0, *ends])]
-        del self._pending[: ends[-1] if ends else 0]
-        return b"".join(map(self._take_event, events))
+        if not ends:
+            return b""
+        whole = bytes(self._pending[: ends[-1]])
+        del self._pending[: ends[-1]]
+        return b"".join([self._take_event(whole[start:end]) for start, end in pairwise([0, *ends])])
 
     def end(self) -> None:
         rest, self._pending = bytes(self._pending), bytearray()
@@ -99,7 +103,7 @@ class ProviderResponse:
 
     def _take_event(self, event: bytes) -> bytes:
         self.raw += (event := without_secrets(event, self._secrets))
-        data = b"\n".join(_DATA_LINE.findall(event.removeprefix(b"\xef\xbb\xbf"))).strip()
+        data = b"\n".join(_DATA_LINE.findall(event)).strip()
         if data == b"[DONE]":
             self.is_ended = True
         elif data:
@@ -111,7 +115,7 @@ class ProviderResponse:
 
     def _take_json(self, data: bytes) -> None:
         try:
-            event = json.loads(data)
+            event = _loads(data)
         except (ValueError, RecursionError):
             return  # a keep-alive, or else the reply comes out unfinished
         if not isinstance(event, dict):
@@ -145,6 +149,13 @@ class ProviderResponse:
         except (ProviderError, ValueError) as unfinished:
             error = str(unfinished)
         return NewMessage.of("assistant", text, status="failed", error=error, **fields)
+
+
+def _loads(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:  # which may only be half a surrogate pair
+        return json.loads(data)
 
 
 def without_secrets(data: bytes, secrets: Iterable[str]) -> bytes:

@@ -1,15 +1,17 @@
 """The ASGI app: the guard in front, the routes behind it, and the page for whatever is left."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import Collection
 from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.security import HTTPBearer
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnlog import Log
-from turnlog.adapters.gateway.routes import gateway_router
+from turnlog.adapters.gateway.served import PREFIX, ServedGateway
 from turnlog.adapters.server import (
     account_routes,
     audit_routes,
@@ -19,10 +21,10 @@ from turnlog.adapters.server import (
     schemas,
     turn_routes,
 )
-from turnlog.adapters.server.access import TheService, Who
 from turnlog.adapters.server.guard import Guard
 from turnlog.adapters.server.limits import Limits
-from turnlog.adapters.server.responses import handle_errors
+from turnlog.adapters.server.responses import Refused, handle_errors
+from turnlog.adapters.server.running import RunningTurns
 from turnlog.adapters.server.service import Service
 from turnlog.adapters.server.tokens import Tokens
 
@@ -58,10 +60,10 @@ def create_app(
     )
     app.state.service = service
     app.include_router(_api())
-    app.include_router(_gateway(log, gateway_policy))
     app.include_router(reference.router)
     app.router.default = StaticFiles(directory=_PAGE, html=True, check_dir=False)
     handle_errors(app)
+    app.add_middleware(_with_gateway, ServedGateway(log, gateway_policy), service.turns)
     app.add_middleware(Guard, log, tokens, hosts, origins, limits.body_bytes)
     app.add_middleware(service.started_by_requests)
     return app
@@ -78,17 +80,17 @@ def _api() -> APIRouter:
     return api
 
 
-def _gateway(log: Log, use_policy: bool) -> APIRouter:
-    gateway = APIRouter(dependencies=[_BEARER, Depends(_counted_as_a_turn)])
-    gateway.include_router(gateway_router(log, _user_of, use_policy=use_policy))
-    return gateway
+def _with_gateway(app: ASGIApp, gateway: ServedGateway, turns: RunningTurns) -> ASGIApp:
+    async def gateway_or_app(scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
+        if not path.startswith(f"{PREFIX}/"):
+            return await app(scope, receive, send)
+        user = scope["auth"].user
+        try:
+            with turns.counting(user):
+                response = await gateway.answer(Request(scope, receive), unquote(path), user)
+                return await response(scope, receive, send)
+        except Refused as refused:
+            return await refused.response()(scope, receive, send)
 
-
-async def _counted_as_a_turn(service: TheService, caller: Who) -> AsyncIterator[None]:
-    with service.turns.counting(caller.user):
-        yield
-
-
-def _user_of(request: Request) -> str | None:
-    user: str | None = request.auth.user
-    return user
+    return gateway_or_app

@@ -103,16 +103,16 @@ class Guard:
         raise Refused(401, "bad_token", f"{problem}; send `Authorization: Bearer TOKEN`")
 
     async def _read_body(self, request: Request) -> bytes:
-        limit, body = self._body_bytes, bytearray()
+        limit, chunks, size = self._body_bytes, [], 0
         too_large = Refused(413, "limit_exceeded", f"a request's body may have {limit:,} bytes")
         declared = request.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > limit:
             raise too_large
         async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
+            if (size := size + len(chunk)) > limit:
                 raise too_large
-        return bytes(body)
+            chunks.append(chunk)
+        return b"".join(chunks)
 
     async def _follow_link(self, request: Request) -> Response:
         token = request.query_params["token"]

@@ -1,5 +1,7 @@
 """The account of a context that a client built: what became of each recorded message."""
 
+from operator import attrgetter
+
 from turnlog.engine.align.keys import REFERENCE, MatchKey, match_key
 from turnlog.engine.align.known import Known
 from turnlog.engine.align.mirror import Mirror
@@ -20,8 +22,8 @@ def account_of(conversation: ConversationAt, mirror: Mirror, held: Account) -> A
         ranges.append((recorded[0].seq, recorded[-1].messages[-1].seq, "verbatim"))
     else:
         ranges += _ranges_sent(mirror)
-    if compaction := next((k.seq for k in reversed(recorded) if k.is_compaction), 0):
-        ranges = _compacted_before(compaction, ranges)
+    if compaction := next(filter(attrgetter("is_compaction"), reversed(recorded)), None):
+        ranges = _compacted_before(compaction.seq, ranges)
     return [(1, conversation.state.seq, "not_resent"), *ranges]
 
 

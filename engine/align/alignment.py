@@ -9,9 +9,12 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 
 from turnlog.engine.align.keys import MatchKey
 from turnlog.engine.align.known import Known
+
+_KEY = attrgetter("key")
 
 
 class Alignment:
@@ -24,7 +27,7 @@ class Alignment:
 
     def __init__(
         self,
-        sent: Sequence[MatchKey],
+        sent: list[MatchKey],
         known: Sequence[Known],
         first_question: int,
         follows_on: bool = False,
@@ -38,7 +41,7 @@ class Alignment:
         self.places: dict[int, int] = {}
         self.anchor, self.agreed = -1, 0
         self._edited: int | None = None
-        self.is_exact = list(sent[: len(known)]) == [found.key for found in known]
+        self.is_exact = list(map(_KEY, known)) == sent[: len(known)]
         if follows_on:
             self._match_forwards(0, 0)
         elif self.is_exact:
@@ -59,7 +62,7 @@ class Alignment:
         """The first recorded message of the branch that the client has left, if it left one."""
         if self._edited is not None:
             return self._known[self._edited]
-        if not (self.places or self._follows_on):
+        if self.is_exact or not (self.places or self._follows_on):
             return None
         later = self._known[max(self.places.values(), default=-1) + 1 :]
         goes_on = len(self._sent) - 1 not in self.places

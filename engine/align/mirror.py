@@ -24,7 +24,7 @@ class Sent(NamedTuple):
     """
 
     prompt: str | None
-    keys: Sequence[MatchKey]
+    keys: list[MatchKey]
     read: Callable[[int], Sequence[NewMessage]]
     after: int | None = None
 
@@ -93,7 +93,8 @@ class Mirror:
         """
         draft, sent, known, places = self._draft, self.sent, self.known, self.alignment.places
         follow_prompt(draft, sent.prompt)
-        new = sorted(set(range(len(sent.keys))).difference(places))
+        start = len(known) if self.alignment.is_exact else 0
+        new = [n for n in range(start, len(sent.keys)) if n not in places]
         run, replaces = known[-1].run if known else 0, 0
         stay: list[int] = []
         if abandoned := self.alignment.abandoned():

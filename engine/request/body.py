@@ -79,17 +79,13 @@ class Body(NamedTuple):
 
     def recorded(self, places: Places) -> LastBody:
         """Once its pieces have their numbers, the run is lengthened by the new blocks."""
-        _, blocks, (pieces, datas, breaks) = self.kept
-        number = places.of(pieces[-1])[0] if pieces else None
+        count = 0
         for block, piece in zip(self.blocks, self.pieces, strict=False):
             if not piece.shared or piece is not block.rendered[1]:
                 break
-            before, number = number, places.of(piece)[0]
-            if before is not None and number != before + 1:
-                breaks.append(len(pieces))
-            blocks.append(block)
-            pieces.append(piece)
-            datas.append(piece.data)
+            count += 1
+        self.kept.blocks.extend(self.blocks[:count])
+        self.kept.run.lengthen(self.pieces[:count], places.of)
         return self.kept
 
 
@@ -132,8 +128,7 @@ def _kept(last: LastBody, blocks: list[Block], opening: int, question: int) -> L
     same = sent[first:end]
     if end <= first or same != blocks[opening : opening + len(same)]:
         return _nothing_kept(frame)
-    breaks = [n - first for n in run.breaks if first < n < end]
-    return LastBody(frame, same, Repeated(run.pieces[first:end], run.datas[first:end], breaks))
+    return LastBody(frame, same, run.part(first, end))
 
 
 def _nothing_kept(frame: Frame) -> LastBody:

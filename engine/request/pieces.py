@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -57,7 +57,7 @@ class Piece:
                 literal = b""
             literal += following
         self.ops.append(literal.decode())
-        self.data: bytes = b"".join(chunks) + literal
+        self.data: bytes = b"".join([*chunks, literal])
         self.shared, self.usual = shared, usual
         self.key = orjson.dumps(self.ops) if shared else b""
 
@@ -77,6 +77,19 @@ class Repeated(NamedTuple):
     pieces: list[Piece]
     datas: list[bytes]
     breaks: list[int]
+
+    def part(self, first: int, end: int) -> Repeated:
+        breaks = [n - first for n in self.breaks if first < n < end]
+        return Repeated(self.pieces[first:end], self.datas[first:end], breaks)
+
+    def lengthen(self, more: Iterable[Piece], place_of: Callable[[Piece], tuple[int, int]]) -> None:
+        number = place_of(self.pieces[-1])[0] if self.pieces else None
+        for piece in more:
+            before, number = number, place_of(piece)[0]
+            if before is not None and number != before + 1:
+                self.breaks.append(len(self.pieces))
+            self.pieces.append(piece)
+            self.datas.append(piece.data)
 
 
 class Items:

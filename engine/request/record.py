@@ -84,7 +84,7 @@ def record_request(
     )
     draft.record(event)
     if is_reply:
-        draft.places, draft.last_body = recipe.places, None
+        draft.places, draft.last_body, draft.last_call = recipe.places, None, None
         draft.last_account = (event.seq, context.account)
     elif purpose == SIDE:
         draft.side_places = recipe.places

@@ -1,4 +1,4 @@
-"""The gateway's routes on a loopback port, and a small client for them."""
+"""The gateway on a loopback port, and a small client for them."""
 
 import asyncio
 import socket
@@ -6,10 +6,10 @@ import threading
 
 import httpx2
 import uvicorn
-from fastapi import FastAPI
+from starlette.requests import Request
 
 from turnlog import events
-from turnlog.adapters.gateway.routes import gateway_router
+from turnlog.adapters.gateway.served import ServedGateway
 from turnlog.adapters.server.guard import bearer_token
 from turnlog.engine.log.store import scan
 
@@ -56,8 +56,7 @@ class Gateway:
 
     def __init__(self, log, use_policy):
         self.log, self.served, self.id = log, threading.Semaphore(0), None
-        self._app = FastAPI()
-        self._app.include_router(gateway_router(log, _user_of, use_policy=use_policy))
+        self._gateway = ServedGateway(log, use_policy)
         listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
         listener.bind(("127.0.0.1", 0))
         listener.listen(64)
@@ -71,7 +70,9 @@ class Gateway:
         threading.Thread(target=asyncio.run, args=(serving,), daemon=True).start()
 
     async def _serve(self, scope, receive, send):
-        await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        response = await self._gateway.answer(request, scope["path"], _user_of(request))
+        await response(scope, receive, send)
         self.served.release()
 
     def request(self, messages, id=None, token="operator", headers=(), **fields):
