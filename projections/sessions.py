@@ -1,6 +1,10 @@
-"""The session list: one row for each conversation, by the time of its last activity."""
+"""The session list: one row for each conversation, by its last activity.
 
-from collections.abc import Iterable
+That is the log's order, whatever the clock did. Only imports, which bring times of their own, are
+put among the rest by those.
+"""
+
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,13 +12,14 @@ from typing import Any, ClassVar
 
 from turnlog.engine.decide.reference import conversation_id
 from turnlog.engine.log.codec import decode
+from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.store import LAST_SEQ, LogRow
 from turnlog.engine.model import events as e
-from turnlog.engine.model.errors import DamagedEvent
+from turnlog.engine.model.errors import DamagedEvent, TurnlogError
 from turnlog.engine.model.limits import clean_text, whole_numbers
 from turnlog.engine.model.policy import Policy
 from turnlog.projections.history import UNTITLED, title
-from turnlog.projections.views import Change, Table, View, Views, newest_of_each
+from turnlog.projections.views import Change, Database, Table, View, Views, newest_of_each
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +58,7 @@ class Sessions(View):
                 "ended": int,
                 "position": int,
                 "active_at": int,
+                "imported": int,
                 "activated": int,
                 "needs_upkeep": int,
                 "damage": str,
@@ -61,6 +67,7 @@ class Sessions(View):
                 ["active_at", "position"],
                 ["owner", "active_at", "position"],
                 ["owner", "activated"],
+                ["imported", "position"],
             ],
         )
     }
@@ -82,7 +89,8 @@ class Sessions(View):
         kind, position = change.row.type, change.row.position
         if kind in (e.MessageAdded.type, e.ConversationStarted.type):
             row["position"] = row["activated"] = position
-            row["active_at"] = _time_of(change.row)
+            row["imported"] = int(_is_imported(lambda: change.head))
+            row["active_at"] = _active_at(change.db, change.row, bool(row["imported"]))
         elif kind == e.ConversationActivated.type:
             row["activated"] = position
         try:
@@ -109,10 +117,33 @@ class Sessions(View):
             self.apply(change)
 
 
-def _time_of(row: LogRow) -> int:
+def _is_imported(conversation: Callable[[], ConversationAt]) -> bool:
+    """And not continued here."""
+    with suppress(TurnlogError):
+        found = conversation()
+        return bool(found.started.source and not found.state.requests)
+    return False
+
+
+def _active_at(db: Database, row: LogRow, is_imported: bool) -> int:
+    """The event's time. Unless it is imported, that is never before the last activity's."""
+    sql = (
+        "SELECT active_at FROM sessions WHERE imported = 0 AND position <= ? "
+        "ORDER BY position DESC LIMIT 1"
+    )
+    times = [] if is_imported else [at for (at,) in db.execute(sql, [row.position])]
     with suppress(DamagedEvent):
-        return decode(row.row, row.stream).at
-    return 0
+        times.append(decode(row.row, row.stream).at)
+    return max(times, default=0)
+
+
+def _place_of(views: Views, position: int | None) -> tuple[int, int]:
+    """Where the list goes on after the activity at that position."""
+    rows = views.journal.store.read_log(position - 1, 1) if position else []
+    if not (position and rows):
+        return -LAST_SEQ if position == 0 else LAST_SEQ, 0
+    is_imported = _is_imported(lambda: views.journal.current(rows[0].stream))
+    return views.read(Sessions(), lambda db: _active_at(db, rows[0], is_imported)), position
 
 
 def _identity(started: e.ConversationStarted) -> dict[str, Any]:
@@ -138,14 +169,11 @@ def sessions(
     where, parameters = (
         ("owner = ? AND ", [clean_text(user, "the user")]) if user is not None else ("", [])
     )
-    # An import's messages have their own times, so the log's order only settles ties.
-    last = views.journal.store.read_log(before - 1, 1) if before else []
-    start = (_time_of(last[0]), before) if last else (-LAST_SEQ if before == 0 else LAST_SEQ, 0)
     return _select(
         views,
         f"{where}messages > 0 AND (active_at, position) < (?, ?) "
         "ORDER BY active_at DESC, position DESC LIMIT ?",
-        [*parameters, *start, LAST_SEQ if limit is None else limit],
+        [*parameters, *_place_of(views, before), LAST_SEQ if limit is None else limit],
     )
 
 

@@ -26,10 +26,13 @@ def blocks(text, language):
     "page", sorted(name for name, text in PAGES.items() if blocks(text, "python"))
 )
 def test_a_pages_python_runs(page, provider):
+    provider.strict = page != "gateway.md"  # whose requests are the SDKs' own
     Path("page.py").write_text("\n".join(blocks(PAGES[page], "python")), "utf-8")
     fake = {
         "OPENAI_BASE_URL": provider.url,
         "OPENAI_API_KEY": "test-key",
+        "ANTHROPIC_BASE_URL": provider.url.removesuffix("/v1"),
+        "ANTHROPIC_API_KEY": "test-key",
         "OPENAI_AGENTS_DISABLE_TRACING": "1",
     }
     done = subprocess.run(

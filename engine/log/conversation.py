@@ -38,7 +38,8 @@ class ConversationAt:
 
     __slots__ = (
         *("damage", "hash", "known", "known_bytes", "known_policy", "lineage", "state", "stream"),
-        *("last_account", "last_body", "last_call", "last_context", "last_preview", "mirrored"),
+        *("last_account", "last_body", "last_call", "last_context", "last_digest"),
+        *("last_preview", "mirrored"),
         *("places", "side_places", "window", "withdrawn"),
     )
 
@@ -59,6 +60,7 @@ class ConversationAt:
         self.last_body: Any = None
         self.last_account: Any = None
         self.last_call: Any = None
+        self.last_digest: Any = None
         self.mirrored: Any = None
         self.known_policy: tuple[int, Policy | None] = (0, None)
         self.withdrawn: tuple[int, int, list[e.Span]] = (0, 0, [])
@@ -128,6 +130,7 @@ class ConversationAt:
         self.last_context, self.last_body = other.last_context, other.last_body
         self.last_account, self.last_preview = other.last_account, None
         self.last_call, self.mirrored = other.last_call, other.mirrored
+        self.last_digest = other.last_digest
         self.side_places = other.side_places
 
     def _fold_all(self, rows: Iterable[codec.Row]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 import orjson
@@ -17,6 +16,7 @@ from turnlog.engine.request.account import shortened
 from turnlog.engine.request.blocks import Block
 from turnlog.engine.request.body import write_body
 from turnlog.engine.request.context import Context, ContextSpec
+from turnlog.engine.request.digest import digest_of
 from turnlog.engine.request.pieces import Piece
 from turnlog.engine.request.ports import Format, Options
 from turnlog.engine.request.prefix import read_prefix
@@ -61,6 +61,7 @@ def record_request(
     is_reply = purpose == "reply"
     recipe = RecipeWriter(draft, body, purpose)
     kept, account = shortened(draft, context.account) if is_reply else (0, context.account)
+    digest = digest_of(body.data, draft.last_digest)
     event = RequestRecorded(
         **draft.stamp(),
         n=draft.state.requests + 1,
@@ -79,13 +80,13 @@ def record_request(
         piece_count=recipe.count,
         pieces=recipe.pieces,
         body=recipe.ops,
-        sha256=sha256(body.data).hexdigest(),
+        sha256=digest.hex,
         **fields,
     )
     draft.record(event)
     if is_reply:
         draft.places, draft.last_body, draft.last_call = recipe.places, None, None
-        draft.last_account = (event.seq, context.account)
+        draft.last_account, draft.last_digest = (event.seq, context.account), digest
     elif purpose == SIDE:
         draft.side_places = recipe.places
     return Request(body.data, event, context)

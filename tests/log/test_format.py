@@ -13,7 +13,13 @@ from turnlog.engine.model.events import EVENT_TYPES
 
 FIXTURE = Path(__file__).with_name("format-1.sqlite")
 EXPECTED = json.loads(FIXTURE.with_suffix(".json").read_bytes())
-SINCE_FORMAT_2 = {"conversation.reidentified", "event.voided", "messages.withheld"}
+SINCE_FORMAT_2 = {
+    "message.annotated",
+    "prompt.patched",
+    "conversation.reidentified",
+    "event.voided",
+    "messages.withheld",
+}
 
 
 def put_in(store, fixture):

@@ -104,6 +104,8 @@ def test_order_is_by_seq_when_the_clock_steps_back(any_log, monkeypatch):
         any_log.conversation(name).add("user", name)
     assert texts(any_log.find("both").history()) == ["early", "late"]
     assert [session.id for session in any_log.sessions()] == ["late", "both", "early"]
+    after_first = any_log.sessions(before=any_log.sessions(1)[0].position)
+    assert [session.id for session in after_first] == ["both", "early"]
 
 
 def test_a_read_sees_another_processes_write(opened, store):
