@@ -34,7 +34,10 @@ class UsageView(View):
         "usage": Table({"day": str, "model": str, **dict.fromkeys(_SUMS, int)}, ["day", "model"]),
         "usage_owners": Table({"owner": str}),
     }
-    events = (e.ConversationStarted, e.MessageAdded, e.HistorySummarized, e.ResponseRecorded)
+    events = (
+        *(e.ConversationStarted, e.ConversationReidentified),
+        *(e.MessageAdded, e.HistorySummarized, e.ResponseRecorded),
+    )
 
     def forget(self, change: Change) -> None:
         """What was spent stays counted. A purge can take only whose it was."""
@@ -47,7 +50,7 @@ class UsageView(View):
 
     def apply(self, change: Change) -> None:
         event = change.event
-        if isinstance(event, e.ConversationStarted):
+        if isinstance(event, e.ConversationStarted | e.ConversationReidentified):
             change.put("usage_owners", owner=event.user)
             return
         assert isinstance(event, e.MessageAdded | e.HistorySummarized | e.ResponseRecorded)

@@ -11,7 +11,7 @@ from turnlog.adapters.providers.endpoint import Endpoint
 from turnlog.adapters.providers.models import in_format
 from turnlog.adapters.providers.names import find_model, is_set_up
 from turnlog.adapters.recorder.errors import NotCompatible
-from turnlog.adapters.recorder.headers import SHORTEST_REAL_KEY, passed_on, secrets_in
+from turnlog.adapters.recorder.headers import passed_on, secrets_in, to_blank
 from turnlog.adapters.recorder.recording import Destination
 from turnlog.adapters.recorder.response import without_secrets
 from turnlog.adapters.wire.sent import Wire
@@ -51,11 +51,8 @@ class Upstream:
         return {**self.credentials, **passed}
 
     def secrets(self, sent: Mapping[str, str], response: httpx2.Response) -> list[str]:
-        """A placeholder for a key, such as `ollama`, is a word that a reply may use."""
-        ours = self.endpoint.secrets
-        if response.is_success:
-            ours = [secret for secret in ours if len(secret) >= SHORTEST_REAL_KEY]
-        return [*ours, *secrets_in(sent)] if self.credentials is None else ours
+        theirs = secrets_in(sent) if self.credentials is None else []
+        return to_blank([*self.endpoint.secrets, *theirs], response.status_code)
 
     def headers_for_client(self, response: httpx2.Response, secrets: list[str]) -> dict[str, str]:
         given = passed_on(response.headers.items(), "content-encoding", "date")

@@ -19,8 +19,11 @@ from turnlog.engine.request.writing import Places
 
 
 class Written(NamedTuple):
-    """What is kept of a body for the next. Each of its `elements` is one of the `run`'s pieces, or
-    after that of the `rest`, and cites what was `recorded` for it."""
+    """What is kept of one body, so that the next need not be written from nothing.
+
+    Each element of the `history` has a piece: the first ones are in `run`, and the others in
+    `rest`. The pieces cite the messages in `recorded`. `opening` has those of the `prompt`.
+    """
 
     prompt: int
     opening: dict[SentElement, Piece]

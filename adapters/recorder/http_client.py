@@ -12,7 +12,7 @@ from turnlog.adapters.providers.names import provider_at
 from turnlog.adapters.recorder.call import RecordedCall
 from turnlog.adapters.recorder.caller import CONVERSATION_HEADER, OUR_HEADERS, Access
 from turnlog.adapters.recorder.errors import as_response
-from turnlog.adapters.recorder.headers import secrets_in
+from turnlog.adapters.recorder.headers import secrets_in, to_blank
 from turnlog.adapters.recorder.recorder import Recorder
 from turnlog.adapters.recorder.recording import Destination
 from turnlog.adapters.wire.formats import wire_at
@@ -176,7 +176,7 @@ def _has_failed(recorded: RecordedCall, error: BaseException) -> bool:
 
 
 def _response(recorded: RecordedCall, theirs: httpx2.Response, body: _Passing) -> httpx2.Response:
-    secrets = secrets_in(theirs.request.headers)
+    secrets = to_blank(secrets_in(theirs.request.headers), theirs.status_code)
     recorded.response.begin(theirs.status_code, theirs.headers.get("content-type", ""), secrets)
     headers = httpx2.Headers(theirs.headers)
     for name in ("content-encoding", "content-length"):  # the body is decoded by now

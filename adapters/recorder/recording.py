@@ -60,12 +60,21 @@ class Elsewhere(Exception):
     """The guess was wrong. Nothing was written."""
 
 
-class _Mirrored(NamedTuple):
-    """`held` is what the provider has of the history, beside what the client sent."""
+class _Held(NamedTuple):
+    """What the provider holds of the history, through the seq `after`.
 
+    It `is_recorded` if the provider can hold nothing that the log lacks.
+    """
+
+    after: int | None = None
+    account: Account = ()
+    tokens: int = 0
+    is_recorded: bool = True
+
+
+class _Mirrored(NamedTuple):
     mirror: Mirror
-    held: Account
-    held_tokens: int
+    held: _Held
 
 
 @dataclass(slots=True)
@@ -96,28 +105,24 @@ class Recording:
         mirrored = self._mirrored(draft)
         if mirrored is None:
             return self._as_side_call(draft)
-        return (
-            self._by_policy(draft, mirrored) if self.use_policy else self._as_sent(draft, mirrored)
-        )
+        if self.use_policy and mirrored.held.is_recorded:
+            return self._by_policy(draft, mirrored.mirror)
+        return self._as_sent(draft, mirrored)
 
     def _mirrored(self, draft: Draft) -> _Mirrored | None:
         """Bring the history in line with the call's. None for a side call, which leaves it be."""
         call, caller, (_, _, candidate, previous) = self.call, self.caller, self.place
-        self._check_reaches(draft, is_side=True)
         sent = Sent(call.prompt, call.keys, partial(citable, call))
+        if caller.is_side is None and not candidate:
+            self._take_over_from_side_call(draft, sent)
+        self._check_reaches(draft, is_side=True)
         if caller.is_side or (previous and not previous.seq):
             return None
-        held: Account = ()
-        held_tokens = 0
-        if call.continues:
-            after, held, held_tokens = self._held(draft)
-            sent = sent._replace(after=after)
+        held = self._held(draft) if call.continues else _Held()
+        sent = sent._replace(after=held.after)
         mirror = Mirror(draft, sent, candidate.seq if candidate else 0)
         is_in_doubt = not (mirror.shares_a_reply or candidate) and caller.is_side is None
-        if is_in_doubt and began_with_a_side_call(draft, sent, call.manner):
-            withdrawals.withdraw(draft, "side_call", 1, draft.state.seq)
-            mirror = Mirror(draft, sent)
-        elif is_in_doubt and is_side_call(draft, sent, call.manner):
+        if is_in_doubt and is_side_call(draft, sent, call.manner):
             return None
         self._check_reaches(draft, is_side=False)
         if candidate:
@@ -134,31 +139,48 @@ class Recording:
         # The policy would show an anonymous client more of the history than it sent.
         if candidate and self.use_policy and caller.owner is None and not mirror.is_entitled():
             raise Elsewhere
-        return _Mirrored(mirror, held, held_tokens)
+        return _Mirrored(mirror, held)
+
+    def _take_over_from_side_call(self, draft: Draft, sent: Sent) -> None:
+        """If one got in first, this call begins the chat, and gives it the owner that it lacks."""
+        if self.call.continues or not began_with_a_side_call(draft, sent, self.call.manner):
+            return
+        if Mirror(draft, sent).shares_a_reply:
+            return
+        withdrawals.withdraw(draft, "side_call", 1, draft.state.seq)
+        started, owner = draft.started, self.caller.owner
+        if owner and started.user is None and not self.caller.is_users_token:
+            name, generation = started.name, started.generation
+            draft.record(
+                e.ConversationReidentified(
+                    **draft.stamp(), name=name, generation=generation, user=owner
+                )
+            )
 
     def _check_reaches(self, draft: Draft, is_side: bool) -> None:
         # Whoever has a response's id can have the provider go on from it, whatever we record.
         if not self.caller.reaches(draft.started, is_side or self.place.previous is not None):
             raise NotOwner(f"conversation {draft.label} belongs to another user")
 
-    def _held(self, draft: Draft) -> tuple[int, Account, int]:
-        """The seq through which the provider holds the history, what it holds, and its tokens."""
+    def _held(self, draft: Draft) -> _Held:
         previous = self.place.previous
         if previous and self.call.previous_response:
             reply = next(draft.oldest(e.MessageAdded, previous.seq - 1, previous.seq), None)
         else:
             reply = newest_reply(draft) if self.call.provider_conversation else None
         if not (reply and reply.request):
-            return 0 if self.call.provider_conversation else draft.state.seq, (), 0
+            after = 0 if self.call.provider_conversation else draft.state.seq
+            return _Held(after, is_recorded=False)
         after = return_to(draft, reply)
         request = draft.event(reply.request, e.RequestRecorded)
-        return after, held_through(draft, reply, after), request.estimate + reply.tokens
+        account, tokens = held_through(draft, reply, after), request.estimate + reply.tokens
+        return _Held(after, account, tokens, is_recorded=not request.leans_on_provider)
 
     def _as_sent(self, draft: Draft, mirrored: _Mirrored) -> Request:
-        call, (mirror, held, held_tokens) = self.call, mirrored
-        context = self._context(held_tokens)
+        call, (mirror, held) = self.call, mirrored
+        context = self._context(held.tokens)
         context.question = mirror.question or (draft.state.question if call.continues else 0)
-        context.account = account_of(draft, mirror, held)
+        context.account = account_of(draft, mirror, held.account)
         if any(fate.endswith("_by_provider") for _, _, fate in context.account):
             context.unsure = context.estimate
         body, written = cited_body(draft, call, mirror.recorded())
@@ -193,8 +215,8 @@ class Recording:
             wire, destination.provider or wire.provider, self.call.model, destination.host
         )
 
-    def _by_policy(self, draft: Draft, mirrored: _Mirrored) -> Request | RequestSpec:
-        call, mirror = self.call, mirrored.mirror
+    def _by_policy(self, draft: Draft, mirror: Mirror) -> Request | RequestSpec:
+        call = self.call
         question = mirror.question or draft.state.question
         if not question:
             raise InvalidInput(f"`{call.wire.history}` has no user message to answer")

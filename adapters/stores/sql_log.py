@@ -197,6 +197,8 @@ def _is_purged_since(db: Database, link: Link) -> bool:
 def _insert_lookups(db: Database, batch: RowBatch) -> None:
     stream = batch.stream
     if batch.name:
+        if batch.decided_on:  # it is named again
+            db.execute("DELETE FROM names WHERE stream = ?", (stream,))
         db.execute("INSERT INTO names VALUES (?, ?, ?)", (*batch.name, stream))
     if batch.keys:
         rows = [(stream, key, seq) for key, seq in batch.keys.items()]

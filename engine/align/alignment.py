@@ -7,7 +7,7 @@ regenerated away. With no shared reply there is no sign of either, and what was 
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
 
@@ -31,10 +31,14 @@ class Alignment:
         known: Sequence[Known],
         first_question: int,
         follows_on: bool = False,
+        resends: Callable[[], bool] = bool,
     ) -> None:
-        """With `follows_on`, both lists start just after a reply that they are known to share."""
+        """With `follows_on`, both lists start just after a reply that they are known to share.
+
+        `resends` tells whether the client has been sending its history.
+        """
         self._sent, self._known, self._first_question = sent, known, first_question
-        self._follows_on = follows_on
+        self._follows_on, self._resends = follows_on, resends
         self._newest_reply = next(
             (n for n in reversed(range(len(sent))) if sent[n].role == "assistant"), -1
         )
@@ -120,11 +124,14 @@ class Alignment:
         return length
 
     def _start_of_retry(self) -> int:
-        """What a call with no reply in it may repeat: the only round, or what is unanswered."""
+        """What a call with no reply in it may repeat: the first round, or what is unanswered."""
         known = self._known
         replied = next((n for n, found in enumerate(known) if _is_reply(found)), len(known))
         is_from_start = bool(known) and known[0].seq <= self._first_question
         if is_from_start and all(found.key.role != "user" for found in known[replied:]):
+            return 0
+        is_first_round = is_from_start and list(map(_KEY, known[:replied])) == self._sent
+        if is_first_round and self._resends():
             return 0
         start = len(known)
         while start and (known[start - 1].key.role == "user" or known[start - 1].may_be_skipped):
@@ -139,8 +146,11 @@ class Alignment:
         )
 
     def _is_cut(self, n: int, place: int) -> bool:
-        """A newest message that got shorter was edited."""
-        return n + 1 < len(self._sent) and self._sent[n].is_cut_from(self._known[place].key)
+        """The newest message never counts as cut: if that got shorter, the user edited it."""
+        sent, whole = self._sent[n], self._known[place].key
+        return n + 1 < len(self._sent) and (
+            sent.is_cut_from(whole) or sent.is_cut_with_marks(whole)
+        )
 
     def _is_old_step(self, n: int, place: int) -> bool:
         """Clients clear old calls and results. A result that is still to be answered is new."""
@@ -210,8 +220,8 @@ class Alignment:
         return is_as_long and self._sent[n].role == self._known[place].key.role
 
     def _changes_every_time(self, n: int, place: int) -> bool:
-        """Such as one with the time in it. As an edit, it would have all that follows it recorded
-        again on each call."""
+        """Whether a message differs in each call, as one with the time in it does. Taken for an
+        edit, it would have all that follows it recorded again each time."""
         known = self._known[place]
         return bool(known.messages[0].replaces) or self._sent[n].differs_only_in_numbers(known.key)
 

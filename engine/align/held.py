@@ -10,7 +10,7 @@ from turnlog.engine.model.messages import NewMessage
 
 
 def newest_reply(draft: Draft) -> MessageAdded | None:
-    """Of those that a provider finished, and so keeps in a conversation of its own."""
+    """The newest that a provider finished, since it keeps no other in its own conversation."""
     messages = visible_messages(draft, backwards=True, page=16)
     return next((m for m in messages if m.request and m.status == "completed"), None)
 

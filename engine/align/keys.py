@@ -23,6 +23,7 @@ from turnlog.engine.model.parts import (
 )
 
 _NUMBER = re.compile(r"\d+")
+_MARK_OF_A_CUT = re.compile(r"\[[^\[\]]{0,80}\]|\.\.\.|…")
 
 
 class MatchKey(NamedTuple):
@@ -47,6 +48,14 @@ class MatchKey(NamedTuple):
             return whole.role == "assistant"
         is_alike = (self.role, self.ids) == (whole.role, whole.ids) and bool(self.text or self.rest)
         return is_alike and self.text in whole.text and set(self.rest) <= set(whole.rest)
+
+    def is_cut_with_marks(self, whole: "MatchKey") -> bool:
+        """The same, with "..." or a note such as "[image omitted]" where the rest was."""
+        *parts, last = map(str.strip, _MARK_OF_A_CUT.split(self.text))
+        left = [self._replace(text=part) for part in (*parts, last) if part]
+        if not left:  # only a note, which can stand for an attachment
+            return bool(parts and whole.rest) and (self.role, self.ids) == (whole.role, whole.ids)
+        return bool(parts) and all(part.is_cut_from(whole) for part in left)
 
     def is_same_step(self, other: "MatchKey") -> bool:
         """Whether both make the same calls, or answer the same one, whatever they say."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from turnlog.engine.align.keys import MatchKey, match_key
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.visible import merged_spans, visible_messages
-from turnlog.engine.model.events import MessageAdded, Span
+from turnlog.engine.model.events import MessageAdded, RequestRecorded, Span
 from turnlog.engine.model.parts import Opaque, parts_of
 from turnlog.engine.request.account import last_account
 
@@ -17,7 +17,7 @@ _HELD_BY_CLIENT = ("verbatim", "clipped", "changed_by_client", "compacted_by_pro
 
 
 class Known(NamedTuple):
-    """One message, or the assistant's in a row. Those with the same `run` have no other between.
+    """One message, or the assistant's in a row. No message is missing within one `run`.
 
     Clients drop unfinished replies and their own passing notes, and mean nothing by it: those
     `may_be_skipped`. One that `is_compaction` holds the provider's summary of all before it.
@@ -104,7 +104,7 @@ def _read(conversation: ConversationAt, sent: int, near: int) -> list[Known]:
 
 
 def last_keys(conversation: ConversationAt, through: int, count: int) -> list[MatchKey]:
-    """Of the history's last messages, up to a seq, that a client would not skip."""
+    """The keys of the last messages up to a seq, without those that a client may skip."""
     messages = visible_messages(conversation, 0, through, backwards=True, page=8)
     kept = (m for m in messages if m.status == "completed" and m.role != "system")
     return [known.key for known in extended([], _newest_of(kept, count), 0)]
@@ -130,3 +130,15 @@ def _newest_of(newest_first: Iterable[MessageAdded], wanted: int) -> list[Messag
 def _last_sent(conversation: ConversationAt) -> list[Span]:
     account = last_account(conversation)
     return [(first, last) for first, last, fate in account if fate in _HELD_BY_CLIENT]
+
+
+def resends_history(conversation: ConversationAt) -> bool:
+    """Whether the client's last call had an earlier reply in it."""
+    seq = conversation.state.request
+    if not (seq and conversation.event(seq, RequestRecorded).is_clients):
+        return False
+    for first, last, _ in last_account(conversation)[1:]:
+        sent = islice(visible_messages(conversation, first - 1, last, page=8), 8)
+        if any(message.role == "assistant" for message in sent):
+            return True
+    return False

@@ -1,11 +1,12 @@
 """Bringing a conversation in line with the history that a client sent."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from turnlog.engine.align.alignment import Alignment
 from turnlog.engine.align.keys import MatchKey
-from turnlog.engine.align.known import Known, Mirrored, extended, known_messages
+from turnlog.engine.align.known import Known, Mirrored, extended, known_messages, resends_history
 from turnlog.engine.decide import exchange, withdrawals
 from turnlog.engine.decide.settings import follow_prompt
 from turnlog.engine.log.draft import Draft
@@ -39,7 +40,8 @@ class Mirror:
         else:
             self.known = extended([], visible_messages(draft, sent.after), 0)
         first_question, follows_on = draft.state.first_question, sent.after is not None
-        self.alignment = Alignment(sent.keys, self.known, first_question, follows_on)
+        resends = partial(resends_history, draft)
+        self.alignment = Alignment(sent.keys, self.known, first_question, follows_on, resends)
 
     @property
     def shares_a_reply(self) -> bool:
@@ -69,16 +71,19 @@ class Mirror:
         pairs = zip(self.recorded(), self.sent.keys, strict=True)
         whole = sum(len(known.messages) for known, key in pairs if known.key == key)
         is_same_prompt = (self.sent.prompt or "") == self._draft.prompt
-        return (whole == self._draft.state.messages and is_same_prompt) or self._agrees_at_length()
+        is_all = whole == self._draft.state.messages and is_same_prompt
+        # One reply is too little, since an app may give many users the same from its cache.
+        return is_all or self._agrees_at_length(replies=2)
 
-    def _agrees_at_length(self) -> bool:
+    def _agrees_at_length(self, replies: int = 0) -> bool:
         end = self.alignment.anchor + 1
         pairs = (
             (self.sent.keys[n], self.alignment.places.get(n))
             for n in range(end - self.alignment.agreed, end)
         )
         agreed = {key for key, place in pairs if self._shows(key, place)}
-        return sum(key.size for key in agreed) >= _CHARS_THAT_CONVINCE
+        is_long = sum(key.size for key in agreed) >= _CHARS_THAT_CONVINCE
+        return is_long and sum(key.role == "assistant" for key in agreed) >= replies
 
     def _shows(self, key: MatchKey, place: int | None) -> bool:
         """A placeholder shows nothing of the message that it stands for."""

@@ -2,23 +2,23 @@
 
 A request for a title, a guard's check or a helper agent's step shares no reply with the history.
 But neither does a call from a client that sends only its newest message, or that has just
-summarised everything. So one sign is never enough.
+summarised everything. So one sign is never enough, and nor is a new prompt with a new model, which
+is also how a chat is handed to another agent.
 """
 
 from collections.abc import Sequence
 from hashlib import sha256
-from itertools import islice
 from typing import NamedTuple
 
 import orjson
 
 from turnlog.engine.align.keys import MatchKey
+from turnlog.engine.align.known import resends_history
 from turnlog.engine.align.mirror import Sent
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.visible import visible_messages
 from turnlog.engine.model import events as e
 from turnlog.engine.model.patches import small_patches
-from turnlog.engine.request.account import last_account
 
 _SHORTEST_QUOTE, _LONGEST_QUOTE = 8, 60
 _EVENTS_LOOKED_BACK = 256
@@ -44,9 +44,19 @@ def is_side_call(conversation: ConversationAt, sent: Sent, manner: Manner) -> bo
     if (sent.prompt or manner.tools) and not (has_other_prompt or has_other_manner):
         return False
     said = _said_by_user(sent.keys)
-    quotes = any(_quotes(said, asked) for asked in _first_and_last_questions(conversation))
-    signs = (has_other_prompt, has_other_manner, quotes, _resends_history(conversation, last))
-    return sum(signs) >= 2
+    first, newest = _first_and_last_questions(conversation)
+    if said == first and not has_other_prompt:  # it is asked again, perhaps of another model
+        return False
+    texts = (said, sent.prompt or "")
+    quotes = any(_quotes(text, asked) for text in texts for asked in (first, newest))
+    resends = resends_history(conversation)
+    is_enough = has_other_prompt + has_other_manner + quotes + resends >= 2
+    return is_enough and (quotes or resends or _is_in_mid_turn(conversation))
+
+
+def _is_in_mid_turn(conversation: ConversationAt) -> bool:
+    last = next(visible_messages(conversation, backwards=True, page=1), None)
+    return last is not None and (last.role != "assistant" or bool(last.tool_calls))
 
 
 def began_with_a_side_call(conversation: ConversationAt, sent: Sent, manner: Manner) -> bool:
@@ -85,7 +95,8 @@ def _said_by_user(sent: Sequence[MatchKey]) -> str:
 
 
 def _first_and_last_questions(conversation: ConversationAt) -> list[str]:
-    seqs = {conversation.state.first_question, conversation.state.question} - {0}
+    state = conversation.state
+    seqs = (state.first_question or state.question, state.question)
     return [conversation.event(seq, e.MessageAdded).text.strip() for seq in seqs]
 
 
@@ -93,13 +104,3 @@ def _quotes(text: str, question: str) -> bool:
     """To say the same again is not to quote it."""
     is_telling = len(question.encode()) >= _SHORTEST_QUOTE and not text.startswith(question)
     return is_telling and question[:_LONGEST_QUOTE] in text
-
-
-def _resends_history(conversation: ConversationAt, last: e.RequestRecorded) -> bool:
-    if not last.is_clients:
-        return False
-    for first, end, _ in last_account(conversation)[1:]:
-        sent = islice(visible_messages(conversation, first - 1, end, page=8), 8)
-        if any(message.role == "assistant" for message in sent):
-            return True
-    return False

@@ -76,7 +76,8 @@ class ConversationStarted(Event):
 
 
 class ConversationReidentified(Event):
-    """A purge took the conversation's id or its user's. These stand in for those of its start."""
+    """These stand in for the id and user of its start: after a purge took one, or when a recorded
+    chat names the owner that a side call did not."""
 
     type = "conversation.reidentified"
     erasable = (("name", "user", "source"),)

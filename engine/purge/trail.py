@@ -9,6 +9,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 
 from turnlog.engine.log import codec
 from turnlog.engine.log.conversation import ConversationAt
@@ -46,7 +47,8 @@ class Trail:
         self.target = target
         self.to_erase: dict[int, Groups] = {}
         self.inherits = False
-        self._seqs = set(target.seqs)
+        seqs = {*target.seqs, *_side_call_before(conversation, target.seqs)}
+        self._seqs = set(seqs)
         self._spans: list[e.Span] = []
         self._text_seqs: set[int] = set()  # those of `to_erase` that a fork could show
         self._lost_recipes: list[e.Span] = []
@@ -57,7 +59,7 @@ class Trail:
         for stream, after, through in conversation.lineage.segments[:-1]:
             if stream in ancestors:
                 self._inherit(ancestors[stream], (after + 1, through))
-        for seq in target.seqs:
+        for seq in seqs:
             with suppress(DamagedEvent):
                 self._answered.add(_request_answered(conversation, seq))
         self._answered.discard(0)
@@ -190,6 +192,18 @@ class Trail:
 
 def _overlaps(span: e.Span, others: list[e.Span]) -> bool:
     return any(first <= span[1] and span[0] <= last for first, last in others)
+
+
+def _side_call_before(conversation: ConversationAt, seqs: Collection[int]) -> Iterator[int]:
+    """The prompt and messages of a side call that got in just ahead of the chat's first call."""
+    for seq in islice(_messages_among(conversation, sorted(seqs)), 1):
+        with suppress(DamagedEvent):
+            for found in conversation.oldest(
+                e.MessagesWithdrawn, max(seq - _EVENTS_BESIDE, 0), seq
+            ):
+                if found.reason == "side_call":
+                    kinds = (e.MessageAdded.type, e.PromptChanged.type)
+                    yield from (event.seq for event in conversation.events(0, found.span[1], kinds))
 
 
 def _messages_among(conversation: ConversationAt, seqs: list[int]) -> Iterator[int]:

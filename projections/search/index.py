@@ -89,7 +89,7 @@ class Index(View):
         ),
         "search_forks": Table({"ancestor": str, "through": int}, ["ancestor"], [["ancestor"]]),
     }
-    events = (e.ConversationStarted, *_WITH_TEXT)
+    events = (e.ConversationStarted, e.ConversationReidentified, *_WITH_TEXT)
 
     def __init__(self, journal: Journal, store: ViewStore) -> None:
         self.journal, self.store = journal, store
@@ -100,6 +100,8 @@ class Index(View):
     def apply(self, change: Change) -> None:
         while self.extend(change.db, change.stream, change.row.seq):
             pass
+        if change.row.type == e.ConversationReidentified.type:
+            change.put("search_streams", owner=_owner(change.head))
 
     def forget(self, change: Change) -> None:
         """A deleted conversation stays indexed: its forks show it, and a purge must find it."""

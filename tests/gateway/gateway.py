@@ -13,7 +13,7 @@ from turnlog.adapters.gateway.served import ServedGateway
 from turnlog.adapters.server.guard import bearer_token
 from turnlog.engine.log.store import scan
 
-KEY = "provider-secret-key"
+KEY = "provider-secret-key-0123"
 
 
 def user(content, **fields):

@@ -101,3 +101,11 @@ def test_under_the_policy_the_log_stands_in_for_the_provider(serve, provider):
     app = ResponsesApp(serve(use_policy=True).url)
     ask(app, "Who am I?", ask(app, "I am Ann"))
     assert "I am Ann" in provider.last_text and "previous_response_id" not in provider.requests[-1]
+
+
+@pytest.mark.parametrize("field", ["previous_response_id", "conversation"])
+def test_the_policy_leaves_a_call_alone_if_the_provider_holds_what_we_lack(serve, provider, field):
+    app = ResponsesApp(serve(use_policy=True).url)
+    first = ask(app, "A", **{field: "from_before"})
+    ask(app, "B", **{field: "from_before" if field == "conversation" else first.id})
+    assert [field in body and body["input"] for body in provider.requests] == ["A", "B"]

@@ -162,3 +162,29 @@ def test_a_client_that_drops_finished_tool_steps_has_each_message_recorded_once(
         found = {"role": "tool", "tool_call_id": "call_0", "content": f"Found {n}"}
         history += [user(f"Question {n}"), gateway.ask([*calling, found], "c")[-1]]
     assert gateway.chat.message_count == 120
+
+
+@pytest.mark.parametrize("model", ["test", "another"])
+def test_the_first_reply_can_be_regenerated(gateway, model):
+    gateway.ask(talk(gateway, "A", "B", id="c")[:1], "c", model=model)
+    assert gateway.texts() == ["A", "Reply 3."]
+
+
+def test_a_cut_that_is_marked_is_no_edit(gateway, provider):
+    image, history = {"type": "image_url", "image_url": {"url": "https://example.com/a"}}, []
+    for n in range(3):
+        said = {"type": "text", "text": f"What is picture {n}?"}
+        provider.will(f"Answer {n}, at some length")
+        gateway.ask([*history, user([said, image])], "c")
+        placeholder = {"type": "text", "text": "[image omitted]"}
+        history += [user([said, placeholder]), assistant(f"Answer {n}, at...")]
+    assert gateway.texts() == recorded(gateway) and len(gateway.texts()) == 6
+    assert list(fates(gateway).values()) == [*["changed_by_client"] * 4, "verbatim"]
+
+
+def test_a_reply_from_an_apps_cache_does_not_open_anothers_history(serve, provider):
+    gateway, cached = serve(use_policy=True), "Any item may be returned within a month. " * 9
+    provider.will("Hello", cached)
+    talk(gateway, "My card is 4111", "Refunds?")
+    gateway.ask([user("Refunds?"), assistant(cached), user("And exchanges?")])
+    assert "4111" not in provider.last_text

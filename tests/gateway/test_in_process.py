@@ -77,3 +77,10 @@ def test_a_provider_that_cannot_be_reached_raises_as_it_would_without_us(log, pr
     with pytest.raises(httpx2.ConnectError):
         log.http_client(conversation="c").post(f"{provider.url}/responses", json={"input": "Hi"})
     assert [message.status for message in log.find("c").history()] == ["completed", "failed"]
+
+
+def test_a_placeholder_for_a_key_is_left_in_a_reply(log, provider):
+    provider.strict = False
+    provider.will("Is there anything else?")
+    client = openai.OpenAI(base_url=provider.url, api_key="anything", http_client=log.http_client())
+    assert client.responses.create(model="m", input="Hi").output_text == "Is there anything else?"

@@ -121,3 +121,29 @@ def test_a_clients_own_compaction_leaves_the_originals(gateway, provider, kept):
 
     assert gateway.texts()[: len(before) + 1] == [*before, summary["content"]]
     assert set(purposes(gateway)) == {"reply"} and fates(gateway.chat)[1:9] == ["not_resent"] * 8
+
+
+@pytest.mark.parametrize("field", ["user", "safety_identifier"])
+@pytest.mark.parametrize("purged", ["message", "user"])
+def test_the_chat_gets_its_owner_though_a_title_got_in_first(serve, store, path, field, purged):
+    gateway = serve(store, use_policy=True)
+    gateway.ask([user(f"Name this: My card is {CANARY}")], "c", model="small")
+    gateway.log.catch_up()
+    gateway.ask([MAIN, user(f"My card is {CANARY}")], "c", **{field: "ann"})
+    log, chat = gateway.log, gateway.chat
+
+    assert gateway.post([MAIN, user("Hello")], "c", **{field: "bob"}).status_code == 403
+    assert [session.id for session in log.sessions(user="ann")] == ["c"]
+    assert len(log.search("card", user="ann")) == 1
+    assert [row.user for row in log.usage(["user"])] == ["ann"]
+    log.rebuild()
+    log.purge(user="ann") if purged == "user" else log.purge("c", message=chat.history()[0].seq)
+    assert not log.search(CANARY, all=True) and not holds(path) and log.verify().ok
+
+
+def test_a_chat_that_is_handed_to_another_agent_goes_on(serve, provider):
+    gateway = serve(use_policy=True)
+    gateway.ask([system("You sort requests."), user("Parcel 42 is lost")], "c")
+    for question in ("Refund it", "How long will that take?"):
+        gateway.ask([system("Handle refunds, and nothing else."), user(question)], "c", model="big")
+    assert purposes(gateway) == ["reply"] * 3 and "Parcel 42" in provider.last_text
