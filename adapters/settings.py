@@ -54,7 +54,7 @@ _CHOICES = {
         "override": "replace",
     },
 }
-_OWN_KEYS = ("db", "model", "endCommands", "statusCommands")
+_OWN_KEYS = ("db", "model", "embeddings", "endCommands", "statusCommands")
 _MOST_BYTES = 2**20
 
 
@@ -67,6 +67,7 @@ class Settings:
     model: str | None = None
     commands: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Keyword arguments for `Bot`."""
+    embeddings: str | None = None
 
 
 def load_settings(file: str | os.PathLike[str]) -> Settings:

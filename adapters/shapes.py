@@ -65,6 +65,7 @@ def audit_shape(audit: Audit, account: list[Accounted]) -> dict[str, Any]:
     return {
         **request_shape(audit.event),
         "verified": audit.verified,
+        "embedder": audit.embedder,
         "tokens_read": audit.tokens_read,
         "leans_on_provider": audit.leans_on_provider,
         "removed_by_provider": audit.removed_by_provider,

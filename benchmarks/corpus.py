@@ -56,6 +56,68 @@ def locomo():
         yield messages, questions
 
 
+def beam():
+    """(number, messages, questions) for each chat. Evidence is given as indexes of messages."""
+    for number in range(1, 20, 2):
+        batches = load(f"recall/beam_100k_{number}_chat.json")
+        said = [message for batch in batches for turn in batch["turns"] for message in turn]
+        index = {message["id"]: n for n, message in enumerate(said)}
+        # The text after the arrow is a label of the dataset's.
+        messages = [
+            {"role": m["role"], "content": m["content"].partition("->->")[0].rstrip()} for m in said
+        ]
+        questions = []
+        for kind in load(f"recall/beam_100k_{number}_questions.json").values():
+            for asked in kind:
+                ids = set(leaves(asked.get("source_chat_ids"), int))
+                if evidence := [index[id] for id in ids if id in index]:
+                    questions.append((asked["question"], evidence))
+        yield number, messages, questions
+
+
+def leaves(value, kind):
+    """The values of one type, however deep in JSON."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [leaf for item in items for leaf in leaves(item, kind)]
+    return [value] if isinstance(value, kind) else []
+
+
+def coding_sessions():
+    """Claude Code logs, as OpenAI-style messages. What the app added for the user is left out."""
+    for file in sorted(path("coding").glob("claude_code_*.jsonl")):
+        messages = []
+        for line in load(f"coding/{file.name}"):
+            is_said = line.get("type") in ("user", "assistant")
+            if is_said and not (line.get("isSidechain") or line.get("isMeta")):
+                content = line["message"]["content"]
+                for block in (
+                    [{"type": "text", "text": content}] if isinstance(content, str) else content
+                ):
+                    _add_block(messages, line["type"], block)
+        yield messages
+
+
+def _add_block(messages, role, block):
+    text = block.get("text", "")
+    if block["type"] == "tool_result":
+        content = block.get("content") or ""
+        text = (
+            content if isinstance(content, str) else "\n".join(b.get("text", "") for b in content)
+        )
+        messages.append({"role": "tool", "tool_call_id": block["tool_use_id"], "content": text})
+    elif role == "user" and text.strip() and text.strip()[0] not in "<[":
+        messages.append({"role": "user", "content": text})
+    elif role == "assistant" and block["type"] in ("text", "tool_use"):
+        if not messages or messages[-1]["role"] != "assistant":
+            messages.append({"role": "assistant", "content": ""})
+        messages[-1]["content"] += text
+        if block["type"] == "tool_use":
+            function = {"name": block["name"], "arguments": json.dumps(block["input"])}
+            call = {"id": block["id"], "type": "function", "function": function}
+            messages[-1].setdefault("tool_calls", []).append(call)
+
+
 def tau_bench():
     return [run["traj"] for run in load("agents/taubench_airline_gpt4o.json")]
 

@@ -1,5 +1,6 @@
 """How much a context remembers, and what it is billed, at a budget of 4,000 tokens."""
 
+import argparse
 import tempfile
 from statistics import mean
 
@@ -75,6 +76,7 @@ def evidence_after_loading(log, form):
     for messages, questions in corpus.locomo():
         chat = log.conversation(policy=POLICIES["turnlog, default policy"])
         chat.extend(map(form, messages))
+        log.catch_up()
         shares += [share_found(chat.context(q).messages, messages, e) for q, e in questions]
     return mean(shares)
 
@@ -100,7 +102,10 @@ def unrelated(log):
 
     chinese = log.conversation("kdconv")
     chinese.extend(message for talk in corpus.kdconv()[:40] for message in talk)
-    english = [log.find(f"locomo-{n}") for n in range(5)]
+    english = [log.conversation() for _ in range(5)]
+    for chat, (messages, _) in zip(english, corpus.locomo(), strict=True):
+        chat.extend(messages)
+    log.catch_up()
     airline = [m["content"] for run in corpus.tau_bench()[::4] for m in run if m["role"] == "user"]
     print("\n| Unrelated questions | Asked of | With no recall |\n|---|---|--:|")
     for name, questions, about, chats in (
@@ -136,8 +141,17 @@ def agent_prefixes(log):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, turnlog.open(f"{folder}/memory.db") as log:
-        for part in (side_by_side, other_forms, unrelated, agent_prefixes):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--embeddings", help="such as local:Xenova/all-MiniLM-L6-v2")
+    embeddings = parser.parse_args().embeddings
+    parts = (side_by_side, other_forms, unrelated, agent_prefixes)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        turnlog.open(f"{folder}/memory.db", embeddings=embeddings) as log,
+    ):
+        if embeddings:  # a replay calls no model, and so no embedder
+            print(f"Evidence after one `extend`: {evidence_after_loading(log, dict):.3f}")
+        for part in (unrelated,) if embeddings else parts:
             part(log)
 
 

@@ -24,15 +24,18 @@ from turnlog.engine.request.account import whole_account
 from turnlog.engine.request.ports import ReadRequest, RequestReader
 from turnlog.engine.request.recipe import rebuild
 from turnlog.projections.context.entry import sendable
+from turnlog.projections.context.rules.kept import stubs_in_force
+from turnlog.projections.context.wording import readable
 from turnlog.projections.sections import Section, section_of
 
 Fate = fates.Fate | Literal["withdrawn", "rejected", "erased", "empty", "unread"]
 Range = tuple[int, int, Fate]
 _EVENTS_IN_A_REPLY = 4_096
+_WORDS_OF_A_REASON = 4
 _REQUESTS_BACK = 500
 """How far a diff looks for a request of the same purpose."""
 SENT: frozenset[Fate] = frozenset(
-    {"verbatim", "pinned", "clipped", "without_attachments", "quoted", "recalled"}
+    {"verbatim", "pinned", "clipped", "without_attachments", "quoted", "recalled", "kept", "latest"}
 )
 MEANINGS: dict[Fate, str] = {
     "verbatim": "sent word for word",
@@ -42,6 +45,9 @@ MEANINGS: dict[Fate, str] = {
     "unread": "sent, but the provider counted too few tokens to have read it",
     "quoted": "sent because the question quotes it",
     "recalled": "brought back because it bears on the question",
+    "kept": "stays though it is old, since these are the user's own words",
+    "latest": "stays though it is old, as one of the latest steps or readings of a file",
+    "stubbed": "stands as a stub: the start of its call, and the names that its result showed",
     "summarized": "stands under the summary",
     "changed_by_client": "the client cut or changed it, and sent other text in its place",
     "held_by_provider": "not in these bytes: the provider held it from an earlier call",
@@ -94,7 +100,8 @@ class Audit:
 
     If `erased`, a purge took some of it, and `body` shows the rest. If `prepared`, it was handed
     to the caller's own client, and we did not see it leave. If it `leans_on_provider`, the model
-    also saw what the provider held, of which we know only what we recorded.
+    also saw what the provider held, of which we know only what we recorded. `embedder` is `slow`
+    or `down` if recall went by words alone, and `behind` if some messages had no vectors yet.
     """
 
     def __init__(
@@ -104,7 +111,7 @@ class Audit:
         self.body, self.verified, self.erased = rebuild(conversation, event)
         self.n, self.purpose, self.sha256 = event.n, event.purpose, event.sha256
         self.prepared, self.model, self.tokens = event.prepared, event.model, event.tokens
-        self.leans_on_provider = event.leans_on_provider
+        self.leans_on_provider, self.embedder = event.leans_on_provider, event.embedder or None
 
     @property
     def time(self) -> datetime:
@@ -117,9 +124,25 @@ class Audit:
         through = self._unread.unread_through if self._unread else 0
         return [
             part
-            for first, last, fate in ranges
-            for part in _apart_from_unread((first, last, fate), through)
+            for span in ranges
+            for listed in self._listed(span)
+            for part in _apart_from_unread(listed, through)
         ]
+
+    def _listed(self, span: Range) -> list[Range]:
+        """A range of what was kept holds only for the messages that its event lists."""
+        first, last, fate = span
+        if fate not in ("kept", "latest", "stubbed"):
+            return [span]
+        kept = self._conversation.event(self.event.kept, e.HistoryKept)
+        if fate == "stubbed":
+            then = self._conversation.at(self.event.seq)
+            seqs = [seq for block in stubs_in_force(then, kept) for seq in block.stubbed]
+        else:
+            steps = [seq for call, _, result in kept.latest for seq in (call, result)]
+            seqs = list(kept.words) if fate == "kept" else steps
+        seqs = [seq for seq in seqs if first <= seq <= last]
+        return [(seq, seq, fate) for seq in seqs]
 
     @property
     def tokens_read(self) -> int | None:
@@ -177,7 +200,7 @@ class Audit:
                 (f for f in ranges if f != "other_member" or not is_own), "not_needed"
             )
             if seq in event.recalled:
-                fate, reason = "recalled", reasons.get(seq) or "next to a match"
+                fate, reason = "recalled", reasons.get(seq) or self._why_recalled(message)
             elif seq in withdrawn:
                 fate = "withdrawn"
             elif message.erased or message.status == "rejected":
@@ -186,6 +209,18 @@ class Audit:
                 fate = "withheld" if message.status == "refused" else "empty"
             found.append(Accounted(message, fate, reason))
         return found
+
+    def _why_recalled(self, message: e.MessageAdded) -> str:
+        from turnlog.projections.search import terms
+
+        question = self._conversation.event(self.event.question, e.MessageAdded).text
+        if message.erased or not question:
+            return ""
+        shared = terms.shared_words(question, f"{message.speaker or ''} {readable(message)}")
+        is_dated = set(terms.dates_named(question)) & set(terms.date_terms(message.time))
+        return " ".join(shared[:_WORDS_OF_A_REASON]) or (
+            "its date" if is_dated else "next to a match"
+        )
 
     def sections(self) -> list[Section]:
         """In the order that a provider's cache reads them: tools, system prompt, messages."""

@@ -90,7 +90,10 @@ class ViewStore(Protocol):
     def find_terms(
         self, db: Database, terms: Sequence[str], first: int, last: int, limit: int
     ) -> list[int]:
-        """The highest ids in a range whose text has all these terms."""
+        """The highest ids in a range whose text has all these terms.
+
+        One that ends in `*` stands for any that starts with the rest of it.
+        """
 
 
 class Change:

@@ -70,10 +70,16 @@ class Env:
     def model(self) -> str | None:
         return self.given("model") or (self.settings.model if self.settings else None)
 
+    @property
+    def embeddings(self) -> str | None:
+        return self.given("embeddings") or (self.settings.embeddings if self.settings else None)
+
     def open(self, create: bool = False, with_model: bool = False, **options: Any) -> turnlog.Log:
         """The log, which closes when the command ends."""
         policy = self.settings.policy if self.settings else None
         model = self.model if with_model else None
+        if with_model:
+            options["embeddings"] = self.embeddings
         log = turnlog.open(self.db, policy=policy, model=model, create=create, **options)
         return self._closing.enter_context(log)
 

@@ -18,7 +18,15 @@ _EXPLAINED = 200
 _PAGE = 1_000
 _BARS = "▁▂▃▄▅▆▇█"
 _CHART_WIDTH = 60
+_WITHOUT_MEANING = {
+    "slow": "Recall went by words alone, since the embedder was too slow.",
+    "down": "Recall went by words alone, since the embedder had failed.",
+    "behind": "Recall went partly by words alone, since some messages had no vectors yet.",
+}
 FATE_STYLES = {
+    "kept": "green",
+    "latest": "green",
+    "stubbed": "magenta",
     "verbatim": "green",
     "pinned": "green",
     "summarized": "yellow",
@@ -131,6 +139,8 @@ def _explain(found: "turnlog.Audit", account: list["turnlog.Accounted"]) -> None
         print(f"sha256 {found.sha256} {verdict}")
     if found.prepared:
         print("Prepared for the caller's own client: turnlog did not see it leave.")
+    if found.embedder:
+        print(styled(_WITHOUT_MEANING[found.embedder], "yellow"))
     if read := found.tokens_read:
         print(
             styled(f"The provider read only {read:,} tokens of it, and dropped the rest.", "yellow")

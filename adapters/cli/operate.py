@@ -51,7 +51,7 @@ def print_report(report: "turnlog.Report") -> None:
 def rebuild(env: Env, view: Annotated[str | None, typer.Argument(help=_VIEW_HELP)] = None) -> None:
     """Drop the views and snapshots, or one view of your own, and make them again from the log."""
     with output.progress_bar("Rebuilding") as progress:
-        env.open().rebuild(_load_view(view) if view else None, progress)
+        env.open(embeddings=env.embeddings).rebuild(_load_view(view) if view else None, progress)
     print("Rebuilt.")
 
 

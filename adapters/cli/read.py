@@ -1,6 +1,7 @@
 """Commands that read conversations."""
 
 import sys
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from turnlog.adapters import shapes
 from turnlog.adapters.cli import output
 from turnlog.adapters.cli.app import Env, Id, Json, Limit, User, command
 from turnlog.adapters.cli.output import indented, local_time, one_line, safe, styled
+from turnlog.engine.model.errors import InvalidInput
 
 At = Annotated[int | None, typer.Option(metavar="SEQ", help="As it stood at this event.")]
 ROLE_STYLES = {"user": "cyan", "assistant": "green", "tool": "magenta", "system": "yellow"}
@@ -81,12 +83,23 @@ def search(
     env: Env,
     text: Annotated[list[str], typer.Argument(help="Words that the message must have.")],
     user: User = None,
+    role: Annotated[str | None, typer.Option(help="user, assistant, tool or system.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="From this date or time.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Through this date or time.")
+    ] = None,
     limit: Limit = None,
     all: Annotated[bool, typer.Option("--all", help="What is hidden too, marked.")] = False,
     json: Json = False,
 ) -> None:
     """Find messages in any conversation, best first."""
-    hits = env.open().search(" ".join(text), limit, user=user, all=all)
+    first, end = _moment(since, "--since"), _moment(until, "--until", is_end=True)
+    role = role and role.lower()
+    hits = env.open().search(
+        " ".join(text), limit, user=user, role=role, since=first, until=end, all=all
+    )
     if json:
         output.print_json_array(hits)
     elif hits:
@@ -94,7 +107,7 @@ def search(
             ("id", "seq", "role", "time", *["hidden"] * all, "snippet"),
             (
                 (
-                    *(hit.id, hit.seq, hit.role, local_time(hit.time)),
+                    *(hit.id, hit.seq, hit.role or hit.place, local_time(hit.time)),
                     *[(hit.hidden or "", "yellow")] * all,
                     hit.snippet,
                 )
@@ -140,7 +153,7 @@ def context(
     json: Json = False,
 ) -> None:
     """Show what the model would see. It calls no model and writes no event."""
-    found = env.find(id).context(message, at=at)
+    found = env.open(embeddings=env.embeddings).find(id).context(message, at=at)
     if json:
         output.print_json(shapes.context_shape(found))
         return
@@ -187,3 +200,17 @@ def usage(
     output.print_table(header, ([getattr(row, name) for name in names] for row in rows))
     if has_estimates:
         print("\nFor the estimated calls the provider sent no count, so their tokens are ours.")
+
+
+def _moment(given: str | None, option: str, is_end: bool = False) -> datetime | None:
+    """With no zone it is local. A date alone at the end of a period takes in that day."""
+    if given is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(given.strip().upper())
+        is_day = len(given.strip()) <= len("2026-05-04")
+        return (moment + timedelta(days=is_end and is_day)).astimezone()
+    except (ValueError, OverflowError):
+        raise InvalidInput(
+            f"{option} takes a time such as 2026-05-04 or 2026-05-04T10:30"
+        ) from None

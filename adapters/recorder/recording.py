@@ -143,13 +143,13 @@ class Recording:
 
     def _take_over_from_side_call(self, draft: Draft, sent: Sent) -> None:
         """If one got in first, this call begins the chat, and gives it the owner that it lacks."""
-        if self.call.continues or not began_with_a_side_call(draft, sent, self.call.manner):
-            return
-        if Mirror(draft, sent).shares_a_reply:
-            return
-        withdrawals.withdraw(draft, "side_call", 1, draft.state.seq)
+        is_first = not self.call.continues and began_with_a_side_call(draft, sent, self.call.manner)
+        if is_first := is_first and not Mirror(draft, sent).shares_a_reply:
+            withdrawals.withdraw(draft, "side_call", 1, draft.state.seq)
+        # A call with only a likely user may enter a chat that has none, so owning it gains nothing.
+        may_own = is_first or (draft.state.requests == 1 and not self.caller.user)
         started, owner = draft.started, self.caller.owner
-        if owner and started.user is None and not self.caller.is_users_token:
+        if may_own and owner and started.user is None and not self.caller.is_users_token:
             name, generation = started.name, started.generation
             draft.record(
                 e.ConversationReidentified(

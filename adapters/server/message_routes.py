@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query
+from pydantic import AwareDatetime
 
 import turnlog
 from turnlog.adapters.server import bodies, schemas
@@ -19,8 +20,9 @@ from turnlog.adapters.server.limits import PageSize, Seq
 from turnlog.adapters.server.markdown import markdown_tree
 from turnlog.adapters.server.responses import Json
 from turnlog.adapters.server.tokens import Caller
-from turnlog.adapters.server.visibility import is_role_shown, is_shown, message_for, summary_for
+from turnlog.adapters.server.visibility import is_hit_shown, is_shown, message_for, summary_for
 from turnlog.engine.model.limits import clean_text
+from turnlog.engine.model.parts import Role
 
 router = APIRouter(tags=["Messages"])
 
@@ -140,18 +142,30 @@ def search(
     all: WithHidden,
     limit: PageSize = 20,
     user: str | None = None,
+    role: Role | None = None,
+    since: AwareDatetime | None = None,
+    until: AwareDatetime | None = None,
 ) -> Json:
-    """Messages that have every word of the query, best first. For the operator, the header
+    """Messages and titles with every word of the query, best first. For the operator, the header
     `Turnlog-Left-Out` counts the hidden hits."""
-    return _hits(log.search(query, limit, user=whose(caller, user), all=all), caller)
+    user = whose(caller, user)
+    hits = log.search(query, limit, user=user, role=role, since=since, until=until, all=all)
+    return _hits(hits, caller)
 
 
 @router.get("/conversations/{id}/search", response_model=list[turnlog.Hit])
 def search_conversation(
-    chat: Chat, caller: Who, query: str, all: WithHidden, limit: PageSize = 20
+    chat: Chat,
+    caller: Who,
+    query: str,
+    all: WithHidden,
+    limit: PageSize = 20,
+    role: Role | None = None,
+    since: AwareDatetime | None = None,
+    until: AwareDatetime | None = None,
 ) -> Json:
     """The same, in one conversation."""
-    return _hits(chat.search(query, limit, all=all), caller)
+    return _hits(chat.search(query, limit, role=role, since=since, until=until, all=all), caller)
 
 
 @router.post("/markdown", response_model=schemas.Markdown)
@@ -162,4 +176,4 @@ def render_markdown(body: bodies.Text) -> Json:
 
 def _hits(hits: turnlog.Hits, caller: Caller) -> Json:
     headers = {"Turnlog-Left-Out": str(hits.left_out)} if caller.is_operator else {}
-    return Json([hit for hit in hits if is_role_shown(hit.role, caller)], 200, headers)
+    return Json([hit for hit in hits if is_hit_shown(hit, caller)], 200, headers)

@@ -193,6 +193,8 @@ class Section(_Schema):
 class Audit(_Request):
     verified: bool
     """Whether the rebuilt bytes match `sha256`."""
+    embedder: str | None
+    """`slow`, `down` or `behind`, if recall had to go by words alone, or partly so."""
     tokens_read: int | None
     """The provider's count, if that shows that it silently dropped part of the request."""
     leans_on_provider: bool

@@ -6,7 +6,7 @@ the operator's own data, so a user gets none of them.
 
 from typing import Any
 
-from turnlog import FilePart, ImagePart, MessageAdded, TextPart, ToolCall, ToolResult
+from turnlog import FilePart, Hit, ImagePart, MessageAdded, TextPart, ToolCall, ToolResult
 from turnlog.adapters.server.markdown import markdown_tree
 from turnlog.adapters.server.tokens import Caller
 from turnlog.adapters.shapes import message_shape
@@ -66,3 +66,9 @@ def summary_for(caller: Caller, summary: HistorySummarized) -> dict[str, Any]:
     if caller.is_operator:
         names += ["text", "model", "erased"]
     return {name: getattr(summary, name) for name in names}
+
+
+def is_hit_shown(hit: Hit, caller: Caller) -> bool:
+    """A call's arguments are the operator's, as its result is."""
+    is_said = hit.place == "text" and is_role_shown(hit.role, caller)
+    return caller.is_operator or is_said or hit.place == "title"

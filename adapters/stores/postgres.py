@@ -287,12 +287,16 @@ class PostgresStore(SqlStore, ForkSafe):
     def find_terms(
         self, db: Database, terms: Sequence[str], first: int, last: int, limit: int
     ) -> list[int]:
-        rarest, *others = sorted(terms, key=len, reverse=True)  # a guess: the longest
-        also = " AND EXISTS (SELECT 1 FROM search_terms o WHERE o.term = ? AND o.id = s.id)"
+        # The longest is likely the rarest.
+        rarest, *others = sorted(terms, key=lambda term: (term[-1] == "*", -len(term)))
+        also = "".join(
+            f" AND EXISTS (SELECT 1 FROM search_terms o WHERE o.{_is_term(term)} AND o.id = s.id)"
+            for term in others
+        )
         rows = db.execute(
-            "SELECT id FROM search_terms s WHERE term = ? AND id BETWEEN ? AND ?"
-            f"{also * len(others)} ORDER BY id DESC LIMIT ?",
-            (rarest, first, last, *others, limit),
+            f"SELECT DISTINCT id FROM search_terms s WHERE {_is_term(rarest)}{also} "
+            "AND id BETWEEN ? AND ? ORDER BY id DESC LIMIT ?",
+            (*(term.replace("*", "%") for term in (rarest, *others)), first, last, limit),
         )
         return [id for (id,) in rows]
 
@@ -312,6 +316,10 @@ class PostgresStore(SqlStore, ForkSafe):
     def close(self) -> None:
         self._is_closed = True
         self._recorders.pool.close()
+
+
+def _is_term(term: str) -> str:
+    return "term LIKE ?" if term[-1] == "*" else "term = ?"
 
 
 def _read_url(url: str) -> tuple[dict[str, Any], str]:

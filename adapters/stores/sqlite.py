@@ -164,7 +164,7 @@ class SqliteStore(SqlStore):
         rows = db.execute(
             "SELECT rowid FROM search_terms WHERE search_terms MATCH ? AND rowid BETWEEN ? AND ? "
             "ORDER BY rowid DESC LIMIT ?",
-            (" ".join(f'"{term}"' for term in terms), first, last, limit),
+            (" ".join(f'"{term}"'.replace('*"', '"*') for term in terms), first, last, limit),
         )
         return [id for (id,) in rows]
 

@@ -16,7 +16,7 @@ import orjson
 from turnlog.adapters.stores import sqlite_gaps
 from turnlog.adapters.stores.sqlite_file import SqliteFile, Transaction
 from turnlog.engine.model.errors import StoreError
-from turnlog.projections.search.terms import terms
+from turnlog.projections.search.terms import index_terms
 
 UNCHECKED = "free_space_unchecked"
 """This table marks a file that may have been written without `secure_delete`."""
@@ -38,7 +38,8 @@ def scrub(
         _merge_index(file)
     _empty_wal(file)
     is_small = os.path.getsize(file.path) < _QUICK_TO_REWRITE_BYTES
-    if is_small or erased is None or UNCHECKED in tables or _may_hold(file, erased, is_indexed):
+    cannot_check = UNCHECKED in tables or "vectors" in tables  # which the text does not show
+    if is_small or erased is None or cannot_check or _may_hold(file, erased, is_indexed):
         with file.write_lock, file.connected() as connection:
             connection.execute("VACUUM")
             connection.execute(f"DROP TABLE IF EXISTS {UNCHECKED}")
@@ -102,7 +103,7 @@ def _may_hold(file: SqliteFile, erased: Sequence[str], is_indexed: Callable[[str
         len(word := term.encode()) >= _SHORTEST_TELLING_BYTES
         and word in lower_case
         and not is_indexed(term)
-        for term in {term for text in erased for term in terms(text)}
+        for term in {term for text in erased for term in index_terms(text)}
     )
 
 

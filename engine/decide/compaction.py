@@ -17,6 +17,7 @@ from turnlog.engine.request.ports import ContextPort
 
 _CALLS_FOR_A_BACKLOG = 4
 TOKENS_WITH_NO_BUDGET = 16_000
+_TOKENS_READ_OF_A_RESULT = 256
 
 SummaryFunction = Callable[[str, Sequence[e.MessageAdded], int], str | Awaitable[str]]
 """Given the summary so far, the next messages and a size in tokens, returns the new summary."""
@@ -49,6 +50,11 @@ def summary_tokens(conversation: ConversationAt, budget: int) -> int:
     )
 
 
+def tokens_read(message: e.MessageAdded, most: int) -> int:
+    """The most that a summariser reads of a message. Of a tool's result that is little."""
+    return min(most, _TOKENS_READ_OF_A_RESULT) if message.role == "tool" else most
+
+
 def unsummarized(conversation: ConversationAt, through: int, budget: int) -> SummaryInput:
     """From where the last summary ended. Of a large backlog, only the newest end."""
     previous = conversation.summary
@@ -62,7 +68,8 @@ def unsummarized(conversation: ConversationAt, through: int, budget: int) -> Sum
             break
         if message.usable and message.seq not in conversation.state.withheld:
             messages.append(message)
-            room -= min(message.tokens, (budget or TOKENS_WITH_NO_BUDGET) // 3) + MESSAGE_TOKENS
+            most = tokens_read(message, (budget or TOKENS_WITH_NO_BUDGET) // 3)
+            room -= min(message.tokens, most) + MESSAGE_TOKENS
     messages.reverse()
     state, span = conversation.state, (first, through)
     read_at = conversation.stored_seq
@@ -74,7 +81,7 @@ def in_calls(whole: SummaryInput, most_messages: int, most_tokens: int) -> Itera
     first, start, tokens = whole.span[0], 0, 0
     messages = whole.messages
     for n, message in enumerate(messages):
-        cost = min(message.tokens, most_tokens // 2) + 2 * MESSAGE_TOKENS
+        cost = min(message.tokens, tokens_read(message, most_tokens // 2)) + 2 * MESSAGE_TOKENS
         if n > start and (n - start == most_messages or tokens + cost > most_tokens):
             span = (first, message.seq - 1)
             yield replace(whole, messages=messages[start:n], span=span, previous=None)
@@ -151,3 +158,8 @@ def _falls_back(policy: Policy) -> bool:
 def truncate(draft: Draft, through: int) -> None:
     if draft.state.floor <= through:
         draft.record(e.HistoryTruncated(**draft.stamp(), through=through))
+
+
+def keep_nothing(draft: Draft) -> None:
+    """Leave the summary alone to stand for all the history that has left."""
+    draft.record(e.HistoryKept(**draft.stamp(), through=max(draft.state.floor - 1, 0)))

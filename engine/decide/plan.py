@@ -5,7 +5,7 @@ that `Need`. `turn.effects` meets it, and plans again with what was `Found`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from turnlog.engine.decide import exchange
@@ -16,7 +16,7 @@ from turnlog.engine.log.visible import still_visible
 from turnlog.engine.model import events as e
 from turnlog.engine.model.messages import NewMessage, Verdict
 from turnlog.engine.model.parts import text_of
-from turnlog.engine.request.context import Context, ContextSpec, Recalled
+from turnlog.engine.request.context import Context, ContextSpec, Recalled, Recollection
 from turnlog.engine.request.ports import ContextPort
 from turnlog.engine.request.record import Request, RequestSpec, request_reply
 
@@ -45,13 +45,6 @@ class NeedsSummary(Need):
 class NeedsRecall(Need):
     draft: Draft
     context: Context
-
-
-class Recollection(NamedTuple):
-    """What recall found, when the conversation's newest stored event had this `hash`."""
-
-    recalled: Sequence[Recalled]
-    hash: bytes
 
 
 class Found(NamedTuple):
@@ -108,11 +101,16 @@ def plan(draft: Draft, contexts: ContextPort, spec: ContextSpec, found: Found) -
         take_in(draft, found.summary)
     recalled = _recalled(draft, spec, found.recollection)
     context = contexts.build(draft, spec, recalled)
+    while context.keeping:
+        draft.record(context.keeping.model_copy(update=draft.stamp()))
+        context = contexts.build(draft, spec, recalled)
     if context.due and draft.policy.strategy == "truncate":
         truncate(draft, context.due)
         context = contexts.build(draft, spec, recalled)
     elif context.due and found.summary is None:
         return NeedsSummary(draft, context.due, context.budget)
+    if found.recollection and found.recollection.embedder:
+        context = replace(context, embedder=found.recollection.embedder)
     return NeedsRecall(draft, context) if context.recall_room else context
 
 
@@ -133,5 +131,6 @@ def _recalled(
         return recollection.recalled
     question = spec.question or draft.state.question
     member = draft.event(question, e.MessageAdded).member if question else None
-    reasons = {found.message.seq: found.reason for found in recollection.recalled}
-    return [Recalled(m, reasons[m.seq]) for m in still_visible(draft, list(reasons), member)]
+    by_seq = {found.message.seq: found for found in recollection.recalled}
+    still = still_visible(draft, list(by_seq), member)
+    return [by_seq[message.seq] for message in still if message.usable]

@@ -65,5 +65,6 @@ def suspects_in(conversation: ConversationAt, context: Context) -> list[int]:
     history = visible_messages(conversation, context.start - 1)
     seqs = {message.seq for message in history if message.usable and message.content}
     seqs |= {*state.pins, *question.quotes, *(found.message.seq for found in context.recalled)}
+    seqs.update(context.kept.seqs)
     summary = [context.summary] if context.summary else []
     return summary + sorted(seqs - {question.seq, *state.withheld})

@@ -29,8 +29,8 @@ class ConversationAt:
     """`known` caches stored events by seq, and is shared with the conversation's later states.
 
     Higher layers keep their own caches here, so that each goes with its conversation: `withdrawn`,
-    `window`, the places of pieces, the messages that a client is known to have, and the last
-    context, preview, body and account.
+    `window`, what is `kept`, the `lead`, the places of pieces, the messages that a client is known
+    to have, and the last context, preview, body and account.
 
     `damage` is the first event that could not be taken in. The state takes in the sound ones
     after it all the same, so that a later delete or retraction still hides what it should.
@@ -39,7 +39,7 @@ class ConversationAt:
     __slots__ = (
         *("damage", "hash", "known", "known_bytes", "known_policy", "lineage", "state", "stream"),
         *("last_account", "last_body", "last_call", "last_context", "last_digest"),
-        *("last_preview", "mirrored"),
+        *("kept", "last_preview", "lead", "mirrored"),
         *("places", "side_places", "window", "withdrawn"),
     )
 
@@ -53,6 +53,8 @@ class ConversationAt:
         self.known: dict[int, e.Event] = {}
         self.known_bytes = 0
         self.window: Any = None
+        self.kept: Any = None
+        self.lead: Any = None
         self.last_context: Any = None
         self.last_preview: Any = None
         self.places: Any = None
@@ -130,7 +132,7 @@ class ConversationAt:
         self.last_context, self.last_body = other.last_context, other.last_body
         self.last_account, self.last_preview = other.last_account, None
         self.last_call, self.mirrored = other.last_call, other.mirrored
-        self.last_digest = other.last_digest
+        self.last_digest, self.kept, self.lead = other.last_digest, other.kept, other.lead
         self.side_places = other.side_places
 
     def _fold_all(self, rows: Iterable[codec.Row]) -> None:
@@ -166,7 +168,7 @@ class ConversationAt:
         if is_heavy or len(self.known) > _MOST_KNOWN_EVENTS:
             state = self.state
             recent = () if is_heavy else range(state.seq - SNAPSHOT_EVERY // 2, state.seq + 1)
-            keep = (state.started, state.policy, state.prompt, state.summary, *recent)
+            keep = (state.started, state.policy, state.prompt, state.summary, state.kept, *recent)
             self.known = {seq: event for seq in keep if (event := self.known.get(seq))}
             self.known_bytes = 0
 

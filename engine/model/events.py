@@ -13,6 +13,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
+import orjson
+
 from turnlog.engine.model.fates import Fate
 from turnlog.engine.model.parts import (
     Citation,
@@ -296,6 +298,28 @@ class SummaryFailed(Event):
     error: str = ""
 
 
+class HistoryKept(Event):
+    """What stays in the context of all the history that has left it, `through` a seq.
+
+    `words` are the user's messages, of which those in `clipped` are cut short, and `question`
+    was being answered. `text` has stubs for the calls and results in `stubbed`, and `earlier` are
+    the events like this one whose stubs stay too. `latest` are whole steps: a message, the number
+    of its call, and the result.
+    """
+
+    type = "history.kept"
+    erasable = (("text",),)
+
+    through: int
+    words: tuple[int, ...] = ()
+    clipped: tuple[int, ...] = ()
+    question: int = 0
+    stubbed: tuple[int, ...] = ()
+    earlier: tuple[int, ...] = ()
+    latest: tuple[tuple[int, int, int], ...] = ()
+    text: str = ""
+
+
 class HistoryTruncated(Event):
     type = "history.truncated"
 
@@ -361,9 +385,12 @@ class RequestRecorded(Event):
     budget: int = 0
     question: int = 0
     summary: int = 0
+    kept: int = 0
     account: tuple[tuple[int, int, Fate], ...] = ()
     account_kept: int = 0  # see `request.account`
     recalled: tuple[int, ...] = ()
+    excerpts: tuple[tuple[int, int, int], ...] = ()  # of those recalled in part: seq, start, end
+    embedder: str = ""  # `slow`, `down` or `behind`, if recall had to do without some or all of it
     tools: int = 0
     leans_on_provider: bool = False
     piece_count: int = 0
@@ -374,6 +401,11 @@ class RequestRecorded(Event):
     prefix: str = ""
     recall_reasons: tuple[str, ...] = ()
     manner: str = ""
+
+    @property
+    def ops(self) -> Any:
+        """The operations of the `body`, which is packed if it lists much that was recalled."""
+        return orjson.loads(unpacked(self.body)) if isinstance(self.body, str) else self.body
 
     @property
     def is_clients(self) -> bool:
@@ -408,9 +440,7 @@ class ResponseRecorded(Event):
     @property
     def body(self) -> bytes:
         """The bytes that the provider sent."""
-        if self.text.startswith(_PACKED):
-            return zlib.decompress(b64decode(self.text.removeprefix(_PACKED)))
-        return self.text.encode()
+        return unpacked(self.text) if self.text.startswith(_PACKED) else self.text.encode()
 
     @staticmethod
     def text_for(body: bytes, is_stream: bool) -> str:
@@ -418,7 +448,7 @@ class ResponseRecorded(Event):
         if not (is_stream or body.startswith(_PACKED.encode())):
             with suppress(UnicodeDecodeError):
                 return body.decode()
-        return _PACKED + b64encode(zlib.compress(body)).decode()
+        return packed(body)
 
 
 class TurnStarted(Event):
@@ -485,6 +515,18 @@ class EventVoided(Event):
 
 
 EVENT_TYPES: dict[str, type[Event]] = {kind.type: kind for kind in Event.__subclasses__()}
+
+
+def packed(data: bytes) -> str:
+    return _PACKED + b64encode(zlib.compress(data)).decode()
+
+
+def unpacked(text: str) -> bytes:
+    """Raises `ValueError`."""
+    try:
+        return zlib.decompress(b64decode(text.removeprefix(_PACKED)))
+    except zlib.error as error:
+        raise ValueError(error) from None
 
 
 def to_datetime(milliseconds: int) -> datetime:

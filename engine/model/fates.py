@@ -10,8 +10,11 @@ Fate = Literal[
     "without_attachments",
     "quoted",
     "recalled",
+    "kept",
+    "latest",
     # Something else stands for it.
     "summarized",
+    "stubbed",
     "changed_by_client",
     "held_by_provider",
     "compacted_by_provider",

@@ -55,6 +55,7 @@ class State:
     cleared: int = 0  # no model sees anything before this seq
     floor: int = 0  # history before this seq has been compacted
     summary: int = 0
+    kept: int = 0
 
     requests: int = 0
     pieces: int = 0
@@ -164,10 +165,13 @@ class State:
         match event:
             case e.HistorySummarized():
                 self.summary, self.floor = event.seq, max(self.floor, event.through + 1)
+            case e.HistoryKept():
+                self.kept, self.floor = event.seq, max(self.floor, event.through + 1)
             case e.HistoryTruncated():
                 self.floor = max(self.floor, event.through + 1)
             case e.ContextCleared():
                 self.cleared = self.floor = event.floor
+                self.kept = 0
                 self.summary, self.rounds, self.pins, self.skills = 0, 0, (), ()
                 self.limits = self.withheld = self.presumed = self.withheld_attachments = ()
             case e.MessagesWithdrawn(span=(first, last)):

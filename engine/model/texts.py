@@ -53,7 +53,7 @@ def _field_texts(event: e.Event, field: str, value: Any) -> Iterator[tuple[str, 
             yield from ((part.type, text) for text in _strings(part))
         return
     if isinstance(event, e.RequestRecorded) and field in ("pieces", "body"):
-        value = list(_literal_texts(event, value if field == "pieces" else [value]))
+        value = list(_literal_texts(event, value if field == "pieces" else [event.ops]))
     elif isinstance(event, e.PolicyChanged):
         value = [getattr(value, name) for name in _POLICY_TEXTS]
     elif isinstance(event, e.PromptPatched):

@@ -28,7 +28,7 @@ DIGESTS: Groups = (2,)
 _DERIVABLE = (
     *(e.HistorySummarized, e.SummaryFailed, e.TurnGuided, e.MessageModerated),
     *(e.ReplyProgressed, e.RequestRecorded, e.ResponseRecorded),
-    *(e.MessageAnnotated, e.PromptPatched),
+    *(e.MessageAnnotated, e.PromptPatched, e.HistoryKept),
 )
 _EVENTS_BESIDE = 8
 _IDENTITIES = (e.ConversationStarted, e.ConversationReidentified)
@@ -149,7 +149,7 @@ class Trail:
         for number, ops in defined_by(request):
             if any(map(self._cites, ops)):
                 self._pieces[number] = request.seq
-        if self.has(request.question) or any(map(self._cites, request.body)):
+        if self.has(request.question) or any(map(self._cites, request.ops)):
             self._requests.add(request.seq)
         return request.seq in self._requests
 
@@ -167,6 +167,8 @@ class Trail:
         match event:
             case e.HistorySummarized():
                 return self.has(event.previous) or any(map(self._is_within, event.covers))
+            case e.HistoryKept():
+                return any(map(self.has, event.stubbed))
             case e.SummaryFailed():
                 return self._is_within(event.span)
             case e.TurnGuided():

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
 
-from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.events import HistoryKept, MessageAdded, RequestRecorded, Span
 from turnlog.engine.model.fates import Fate
 from turnlog.engine.request.blocks import Block
 from turnlog.engine.request.chat_format import chat_messages, system_message
@@ -45,10 +45,47 @@ class ContextSpec(NamedTuple):
 
 
 class Recalled(NamedTuple):
-    """An old message that bears on the question, and why."""
+    """An old message that bears on the question, and why.
+
+    With `spans`, only those stretches of its readable text are sent.
+    """
 
     message: MessageAdded
     reason: str
+    spans: Sequence[Span] = ()
+
+
+def recalled_by(request: RequestRecorded, messages: Iterable[MessageAdded]) -> list[Recalled]:
+    """Those of the messages that a request recalled, as it did."""
+    reasons = dict(zip(request.recalled, request.recall_reasons, strict=False))
+    return [
+        Recalled(
+            message,
+            reasons.get(message.seq, ""),
+            [(start, end) for seq, start, end in request.excerpts if seq == message.seq],
+        )
+        for message in messages
+    ]
+
+
+class Recollection(NamedTuple):
+    """What recall found, when the conversation's newest stored event had this `hash`."""
+
+    recalled: Sequence[Recalled]
+    embedder: str = ""
+    hash: bytes = b""
+
+
+class KeptSent(NamedTuple):
+    """What a context has of the `history.kept` event at `seq`.
+
+    `seqs` are of all the messages and stubs' events, and `whole` of the messages sent in full.
+    """
+
+    seq: int = 0
+    seqs: Collection[int] = ()
+    whole: Collection[int] = ()
+    latest_tokens: int = 0
 
 
 @dataclass(slots=True)
@@ -72,6 +109,11 @@ class Context:
     """If compaction is due, the last seq that it should take."""
     recall_room: int = 0
     """The tokens that recall could use, if it is still to be done."""
+    embedder: str = ""
+    """Why recall went by words alone, or partly so."""
+    kept: KeptSent = KeptSent()  # noqa: RUF009 (it is immutable)
+    keeping: HistoryKept | None = None
+    """An event to record before this context is built again. It has no seq or time yet."""
     unsure: int = 0
     """How much of the estimate a provider may count very differently."""
 

@@ -12,7 +12,7 @@ from turnlog.engine.model.messages import NewMessage, simplest
 from turnlog.engine.model.parts import Part, Usage
 from turnlog.engine.model.tokens import Counter
 from turnlog.engine.request.blocks import Block
-from turnlog.engine.request.context import Context, ContextSpec, Recalled
+from turnlog.engine.request.context import Context, ContextSpec, Recalled, Recollection
 from turnlog.engine.request.pieces import Items, Piece
 from turnlog.engine.request.text import Text
 
@@ -127,7 +127,7 @@ class ContextPort(Protocol):
     ) -> Context:
         """A context that fits and is valid. Raises `OverBudget` if there can be none."""
 
-    def recall(self, conversation: ConversationAt, context: Context) -> list[Recalled]:
+    def recall(self, conversation: ConversationAt, context: Context) -> Recollection:
         """Old messages for the context's question, best first."""
 
     def search(

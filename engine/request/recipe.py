@@ -63,7 +63,7 @@ class SpelledOut(NamedTuple):
 
 def spelled_out(conversation: ConversationAt, request: RequestRecorded) -> SpelledOut:
     chain = [request]
-    while seq := next((op["as_in"] for op in chain[-1].body if _is_copy(op)), 0):
+    while seq := next((op["as_in"] for op in chain[-1].ops if _is_copy(op)), 0):
         if seq >= chain[-1].seq:
             raise LookupError(seq)
         chain.append(conversation.event(seq, RequestRecorded))
@@ -71,7 +71,7 @@ def spelled_out(conversation: ConversationAt, request: RequestRecorded) -> Spell
     ops: list[Op] = []
     for link in reversed(chain):
         earlier, ops = ops, []
-        for op in link.body:
+        for op in link.ops:
             if _is_copy(op):
                 ops += [_ERASED_VALUE] if is_lost else earlier[slice(*op["ops"])]
             else:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from turnlog.engine.log.draft import Draft
-from turnlog.engine.model.events import SIDE, RequestRecorded, ResponseRecorded
+from turnlog.engine.model.events import SIDE, RequestRecorded, ResponseRecorded, packed
 from turnlog.engine.model.failures import ProviderError
 from turnlog.engine.model.limits import clean_text
 from turnlog.engine.model.parts import Usage
@@ -22,6 +22,8 @@ from turnlog.engine.request.ports import Format, Options
 from turnlog.engine.request.prefix import read_prefix
 from turnlog.engine.request.text import Text
 from turnlog.engine.request.writing import RecipeWriter
+
+_FEW = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,7 @@ def record_request(
     is_reply = purpose == "reply"
     recipe = RecipeWriter(draft, body, purpose)
     kept, account = shortened(draft, context.account) if is_reply else (0, context.account)
+    reasons = tuple([recalled.reason for recalled in context.recalled])
     digest = digest_of(body.data, draft.last_digest)
     event = RequestRecorded(
         **draft.stamp(),
@@ -73,13 +76,16 @@ def record_request(
         budget=context.budget,
         question=context.question,
         summary=context.summary,
+        kept=context.kept.seq,
         account=tuple(account),
         account_kept=kept,
         recalled=tuple([recalled.message.seq for recalled in context.recalled]),
-        recall_reasons=tuple([recalled.reason for recalled in context.recalled]),
+        recall_reasons=reasons if any(reasons) else (),
+        excerpts=tuple([(r.message.seq, *span) for r in context.recalled for span in r.spans]),
+        embedder=context.embedder,
         piece_count=recipe.count,
         pieces=recipe.pieces,
-        body=recipe.ops,
+        body=packed(orjson.dumps(recipe.ops)) if len(context.recalled) > _FEW else recipe.ops,
         sha256=digest.hex,
         **fields,
     )

@@ -14,7 +14,7 @@ from turnlog.engine.model.events import SIDE, RequestRecorded
 from turnlog.engine.request.pieces import Items, Piece, Repeated
 from turnlog.engine.request.recipe import Op, SpelledOut, defined_within, spans_cited, spelled_out
 
-_OPS_WORTH_COPYING = 24
+_SPANS_WORTH_COPYING = 12
 
 Place = tuple[int, int]
 """A piece's number, and the seq of the request that defined it."""
@@ -57,7 +57,7 @@ class RecipeWriter:
             stored = {key: stored[key] for key in used if key in stored}
         whole, depth = self.ops, 0
         # A long chain is slow to read, so now and then a request lists everything.
-        if last and len(whole) > _OPS_WORTH_COPYING and last.depth < len(whole) // 2:
+        if last and _spans_in(whole) > max(last.depth, _SPANS_WORTH_COPYING):
             self.ops = _with_copies(whole, last)
             depth = last.depth + 1 if len(self.ops) < len(whole) else 0
         self.places = Places(stored, new, SpelledOut(self.seq, whole, depth))
@@ -122,6 +122,10 @@ class RecipeWriter:
             ops[-1] += op
         elif op:
             ops.append(op)
+
+
+def _spans_in(ops: list[Op]) -> int:
+    return sum([type(op) is dict for op in ops])
 
 
 def _each(items: Sequence[Piece | Repeated]) -> Iterator[Piece]:

@@ -12,14 +12,7 @@ from typing import Any, TypeVar
 
 from turnlog.engine.concurrency.twins import twin
 from turnlog.engine.decide.compaction import SummaryAttempt, extract_summary
-from turnlog.engine.decide.plan import (
-    Found,
-    Need,
-    NeedsRecall,
-    NeedsReferent,
-    NeedsSummary,
-    Recollection,
-)
+from turnlog.engine.decide.plan import Found, Need, NeedsRecall, NeedsReferent, NeedsSummary
 from turnlog.engine.decide.reference import ConversationRef
 from turnlog.engine.log.draft import Draft
 from turnlog.engine.model.messages import NewMessage, Verdict
@@ -52,7 +45,7 @@ class Effects:
             return found._replace(summary=await self.summarize(need))
         assert isinstance(need, NeedsRecall)
         recalled = await self.run(contexts.recall, need.draft, need.context)
-        return found._replace(recollection=Recollection(recalled, need.draft.base.hash))
+        return found._replace(recollection=recalled._replace(hash=need.draft.base.hash))
 
     async def summarize(self, need: NeedsSummary, in_background: bool = False) -> SummaryAttempt:
         runtime, draft = self.runtime, need.draft

@@ -8,7 +8,7 @@ from turnlog.engine.log.draft import Draft
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import Conflict, InvalidInput, Rejected
 from turnlog.engine.request.body import Frame
-from turnlog.engine.request.context import Recalled
+from turnlog.engine.request.context import recalled_by
 from turnlog.engine.request.ports import ContextPort
 from turnlog.engine.request.recipe import rebuild
 from turnlog.engine.request.record import Request, RequestSpec
@@ -66,11 +66,7 @@ def _prepared_before(
         raise Conflict(f"that key was used for request {request.n}, which was partly erased since")
     then = draft.base.at(request.seq - 1)
     messages = then.events_at(request.recalled).values()
-    recalled = [
-        Recalled(message, reason)
-        for message, reason in zip(messages, request.recall_reasons, strict=True)
-        if isinstance(message, e.MessageAdded)
-    ]
+    recalled = recalled_by(request, (m for m in messages if isinstance(m, e.MessageAdded)))
     context = contexts.build(then, spec.context, recalled)
     body = rebuild(draft, request).body
     has_same_options = Frame(spec.format, context.system, spec.options).is_around(body)

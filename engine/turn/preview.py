@@ -43,7 +43,7 @@ def preview(
     has_pending = ref.pending and ref.pending.changes(conversation)
     if not (incoming or has_pending or conversation.state.turn):
         context = _as_it_stands(conversation, contexts, spec)
-        if not (context.due or context.recall_room):  # there is nothing to plan
+        if not (context.due or context.keeping or context.recall_room):  # there is nothing to plan
             return context
 
     def draft() -> Draft:

@@ -54,12 +54,16 @@ class Question:
         return self._noted(self._contexts.search(self._record, query, self.message.member))
 
     def read(self, first: int, count: int = 10) -> list[MessageAdded]:
-        """Up to 20 earlier messages that the asker may see, from a seq on."""
-        record, asking = self._record, self.message
+        """Up to 20 messages that the asker may see, from a seq on."""
+        record = self._record
         after = max(first, record.state.cleared, 1) - 1
-        earlier = visible_messages(record, after, asking.seq - 1, page=32)
-        allowed = (found for found in earlier if may_see(record.policy, asking.member, found))
+        earlier = visible_messages(record, after, page=32)
+        allowed = (found for found in earlier if self._may_read(found))
         return self._noted(list(islice(allowed, min(max(count, 1), _MOST_READ))))
+
+    def _may_read(self, message: MessageAdded) -> bool:
+        is_withheld = message.seq in self._record.state.withheld
+        return may_see(self._record.policy, self.message.member, message) and not is_withheld
 
     def _noted(self, messages: list[MessageAdded]) -> list[MessageAdded]:
         self.repeated.extend(message.seq for message in messages)

@@ -10,6 +10,7 @@ from functools import partial
 import anyio
 from pydantic import BaseModel, ValidationError
 
+from turnlog.engine.concurrency.twins import twin
 from turnlog.engine.decide import exchange
 from turnlog.engine.decide.plan import Found, Need, next_request
 from turnlog.engine.log.conversation import ConversationAt
@@ -194,12 +195,15 @@ class ToolLoop:
     async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
         tools = {tool.name: tool for tool in self._steps.tools}
         member = self._question.message.member
+        record = await twin(self._writer.ref.current)(fresh=False)  # with this turn's own steps
+        question = replace(self._question, _record=record)
 
         async def run(call: ToolCall) -> None:
             with within(self._steps.silence, f"the tool {call.name}"):
-                result = await answer_call(call, tools, self._question)
-            record = partial(exchange.accept, message=result, member=member)
-            message = await self._writer.write(record)
+                result = await answer_call(call, tools, question)
+            message = await self._writer.write(
+                partial(exchange.accept, message=result, member=member)
+            )
             self._updates.add(Update("tool_result", message=message, call=call))
 
         async with anyio.create_task_group() as running:

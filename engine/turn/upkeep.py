@@ -7,7 +7,7 @@ from functools import partial
 
 from turnlog.engine.concurrency.blocking import run_blocking
 from turnlog.engine.decide import idle
-from turnlog.engine.decide.compaction import take_in
+from turnlog.engine.decide.compaction import keep_nothing, take_in
 from turnlog.engine.decide.plan import NeedsSummary
 from turnlog.engine.decide.reference import ConversationRef
 from turnlog.engine.log.draft import Draft
@@ -48,4 +48,6 @@ def _summarize_if_idle(runtime: Runtime, ref: ConversationRef, draft: Draft) -> 
     attempt = run_blocking(effects.summarize(need, in_background=True))
     if attempt.outcome == "extracted":
         ref.write(partial(take_in, attempt=attempt))
-    return attempt.outcome in ("extracted", "recorded")
+    if is_done := attempt.outcome in ("extracted", "recorded"):
+        ref.write(keep_nothing)
+    return is_done

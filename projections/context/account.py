@@ -22,6 +22,7 @@ def account_of(layout: Layout) -> Account:
         (first if fate in ("history_off", "withheld") else max(first, start), last, fate)
         for first, last, fate in layout.allowed.left_out
     ]
+    ranges += sent.kept.account
     for entry in sent.history:
         if entry.limit is not None or entry.result_limit is not None:
             ranges += [(seq, seq, "clipped") for seq in entry.clipped()]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import compress
 from operator import attrgetter, eq
 
-from turnlog.engine.request.blocks import Block, Item
+from turnlog.engine.log.conversation import ConversationAt
+from turnlog.engine.request.blocks import Block
 from turnlog.engine.request.text import Text
 from turnlog.projections.context import wording
 from turnlog.projections.context.entry import SEQ, Entry
@@ -24,6 +25,7 @@ def compose(layout: Layout, closing: bool) -> tuple[list[Block], int]:
     With `closing`, it is a request, which must not end on the assistant's words.
     """
     entries, question, count = layout.sent.history.copy(), layout.question, layout.count
+    entries[:0] = filter(None, [layout.sent.kept.asked])
     asked = bisect_left(entries, question.seq, key=SEQ) if question else len(entries)
     if question:
         entries.insert(asked, question)
@@ -34,22 +36,44 @@ def compose(layout: Layout, closing: bool) -> tuple[list[Block], int]:
     if question and any(extras):
         blocks[asked] = with_texts(question, [text for text in extras if text])
     lead, unused = _lead(layout, entries)
-
     opens = bool(blocks) and not lead and blocks[0].role == "assistant"
     closes = closing and (not entries or ends_with_reply(entries))
     for needed, filler in ((opens, wording.OPENING), (closes, wording.CONTINUE)):
         unused += 0 if needed else filler_tokens(filler, count)
     if opens or lead:
-        blocks.insert(0, Block("user", lead or [Text(wording.OPENING)]))
+        blocks.insert(
+            0,
+            _stable(layout.conversation, lead) if lead else Block("user", [Text(wording.OPENING)]),
+        )
     if closes:
         blocks.append(Block("user", [Text(wording.CONTINUE)]))
     return _alternating(blocks), unused
 
 
-def _lead(layout: Layout, entries: Sequence[Entry]) -> tuple[list[Item], int]:
-    """The summary and the pins, and the tokens of those pins that are sent elsewhere anyway."""
+class _Lead(Block):
+    """What stands for old history. Requests share it until the next compaction."""
+
+
+def _stable(conversation: ConversationAt, texts: list[Text]) -> Block:
+    """The same block as last time, if it says the same."""
+    text, last = Text.join("\n\n", texts), conversation.lead
+    lead: _Lead = (
+        last
+        if last and last.body()[0][0].spans == text.spans
+        else _Lead("user", [text], usual=None)
+    )
+    conversation.lead = lead
+    return lead
+
+
+def _lead(layout: Layout, entries: Sequence[Entry]) -> tuple[list[Text], int]:
+    """What is kept, the summary and the pins, with what changes least often first.
+
+    Also the tokens of those pins that are sent elsewhere anyway.
+    """
     summary, count = layout.sent.summary.text, layout.count
-    lead: list[Item] = [summary] if summary else []
+    kept = layout.sent.kept
+    lead = list(filter(None, (kept.stubs.text, kept.words.text, summary, kept.latest.text)))
     unused = 0
     for pin in layout.fixed.pins:
         if _is_sent(pin.seq, entries) or pin in layout.sent.quotes.messages:
@@ -102,9 +126,9 @@ def _has_results_between(before: Block, after: Block) -> bool:
 
 
 def _merged(run: list[Block], first: bool) -> Block:
-    """No later request would share a first turn, since a sliding window changes it each time."""
+    """No later request would share the first turn of a sliding window, which changes each time."""
     last = run[-1]
-    if first or any(block.usual is not None for block in run):
+    if (first and not isinstance(run[0], _Lead)) or any(block.usual is not None for block in run):
         return Merged.for_one_request(run)
     assert isinstance(last, Entry)
     if last.merged is None or last.merged[0] != run:

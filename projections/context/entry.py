@@ -114,6 +114,10 @@ class Entry(Block):
         twin._measure()
         return twin
 
+    @property
+    def seqs(self) -> list[int]:
+        return [message.seq for message in (self.message, *self.results) if message]
+
     def clipped(self) -> list[int]:
         """The seqs of its messages that are not sent whole."""
         limits = [(self.message, self.limit), *((r, self.result_limit) for r in self.results)]

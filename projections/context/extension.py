@@ -16,6 +16,7 @@ from turnlog.engine.request.account import Account
 from turnlog.engine.request.blocks import Block
 from turnlog.engine.request.context import Context, ContextSpec
 from turnlog.projections.context.account import plain_account
+from turnlog.projections.context.cut import above_threshold
 from turnlog.projections.context.entry import Entry, tokens_in
 from turnlog.projections.context.layout import Layout
 from turnlog.projections.context.rules.budget import Budget, budget_of
@@ -41,6 +42,7 @@ class Extensible(NamedTuple):
     exceptions: Account
     has_slid: bool
     message_count: int
+    above_threshold: int
 
 
 def extensible(layout: Layout, spec: ContextSpec, context: Context) -> Extensible | None:
@@ -48,6 +50,8 @@ def extensible(layout: Layout, spec: ContextSpec, context: Context) -> Extensibl
     conversation, question, budget = layout.conversation, layout.question, layout.budget
     policy, state, blocks = conversation.policy, conversation.state, context.blocks
     if question is None or blocks[-1] is not question or not _goes_by_tokens_alone(policy):
+        return None
+    if layout.sent.kept != layout.wanted.kept:
         return None
     if state.guidance > question.seq or state.floor > question.seq or layout.window.unpaired:
         return None
@@ -66,8 +70,9 @@ def extensible(layout: Layout, spec: ContextSpec, context: Context) -> Extensibl
     ):
         return None
     settings = _settings(state, spec)
+    counts = (state.messages, above_threshold(layout))
     return Extensible(
-        settings, context, question, budget, layout.room, exceptions, has_slid, state.messages
+        settings, context, question, budget, layout.room, exceptions, has_slid, *counts
     )
 
 
@@ -91,7 +96,8 @@ def extended(
     growth = tokens_in(added)
     room = last.room + gained
     if policy.strategy != "sliding":
-        is_due = budget.capacity - room + growth > policy.threshold * budget.capacity
+        demand = budget.capacity - room + growth - last.above_threshold
+        is_due = demand > policy.threshold * budget.capacity
         if is_due or window.start > state.floor:
             return None
     dropped = 0
@@ -113,6 +119,7 @@ def extended(
         *(before.system, blocks, budget.as_counted(estimate), estimate, budget.tokens),
         *(question.seq, before.summary, account),
         start=start,
+        kept=before.kept,
         unsure=before.unsure,
     )
     has_slid = last.has_slid or dropped > 0
@@ -125,12 +132,13 @@ def extended(
         last.exceptions,
         has_slid,
         state.messages,
+        last.above_threshold,
     )
 
 
 def _settings(state: State, spec: ContextSpec) -> tuple[object, ...]:
     """All that shapes a context, beside its messages and the model's count of tokens."""
-    history = (state.withdrawals, state.cleared, state.floor, state.summary, state.pins)
+    history = (state.withdrawals, state.cleared, state.floor, state.summary, state.kept, state.pins)
     withheld = (state.withheld, state.withheld_attachments, spec.model, spec.compacts, spec.tail)
     return *history, *withheld, state.policy, state.prompt, state.skills, spec.reserved
 

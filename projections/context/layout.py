@@ -12,6 +12,7 @@ from turnlog.projections.context.rules.caps import capped
 from turnlog.projections.context.rules.exchanges import Exchanges
 from turnlog.projections.context.rules.fixed import Fixed, fixed_part, guidance_of, question_of
 from turnlog.projections.context.rules.giving_way import Yielding, give_way
+from turnlog.projections.context.rules.kept import kept_of
 from turnlog.projections.context.rules.passages import Passages, passages_within
 from turnlog.projections.context.rules.quotes import Quotes, quotes_of
 from turnlog.projections.context.rules.summary import Summary, summary_of
@@ -21,7 +22,7 @@ from turnlog.projections.context.rules.withheld import with_allowed_attachments,
 
 @dataclass(slots=True)
 class Layout:
-    """`sent` is what was kept of the `allowed` history, the summary and the quotes.
+    """`sent` is what fits of all that was `wanted`.
 
     `demand` is what the context would take if nothing gave way, and `room` is what is left over.
     """
@@ -35,6 +36,7 @@ class Layout:
     passages: Passages
     allowed: Allowed
     exchanges: Exchanges
+    wanted: Yielding
     sent: Yielding
     demand: int
     room: int
@@ -83,10 +85,11 @@ def lay_out(conversation: ConversationAt, spec: ContextSpec, count: Counter) -> 
             passages = passages_within(guidance, room - quotes.tokens, capacity, count)
     room -= passages.tokens
     sent_anyway = [*quotes.messages, *fixed.pins, *([question.message] if question else [])]
-    summary = summary_of(conversation, sent_anyway, count)
+    kept = kept_of(conversation, question.seq if question else UNLIMITED, withheld, count)
+    summary = summary_of(conversation, sent_anyway, kept.words.text, count)
     if summary.event and not withheld.sends(summary.event.seq):
         summary = Summary()
-    wanted = Yielding(allowed.entries, summary, quotes)
+    wanted = Yielding(allowed.entries, summary, quotes, kept)
     demand = capacity - room + wanted.tokens
 
     is_whole = window.start <= state.floor
@@ -99,6 +102,7 @@ def lay_out(conversation: ConversationAt, spec: ContextSpec, count: Counter) -> 
     sent = give_way(wanted, room, exchanges, capacity, count)
     return Layout(
         *(conversation, count, budget, window, question, fixed, passages, allowed, exchanges),
+        wanted=wanted,
         sent=sent,
         demand=demand,
         room=room - sent.tokens,

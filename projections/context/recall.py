@@ -1,27 +1,23 @@
-"""Bringing back old messages that bear on the question, with their neighbours."""
+"""Finding the old messages that bear on the question, with their neighbours."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, Protocol
 
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.members import may_see
 from turnlog.engine.log.visible import Withdrawn, visible_messages
-from turnlog.engine.model.events import MessageAdded
-from turnlog.engine.model.tokens import MESSAGE_TOKENS, Counter
-from turnlog.engine.request.context import Recalled
-from turnlog.engine.request.text import Text
-from turnlog.projections.context import wording
-from turnlog.projections.context.entry import tokens_of
+from turnlog.engine.model.events import MessageAdded, Span
 
 # An answer tends to follow the words that a question shares with the log.
-_SPREAD = {-2: 0.2, -1: 0.45, 1: 0.55, 2: 0.3}
+_SPREAD = {-2: 0.2, -1: 0.45, 0: 1.0, 1: 0.55, 2: 0.3}
+LONG_TOKENS = 160
+"""A longer message comes back in stretches of this size."""
 _MOST_MATCHES = 40
 _MOST_WITH_NEIGHBOURS = 16
-_MOST_RECALLED = 48
 _NAMED_SPEAKER = 2.0
 _WRITTEN_SPEAKER = re.compile(r"(?:[\[(].{0,40}?[\])] ?)?(\w{2,20})[:：]")
 _LEAST_SHARE_OF_BEST = 0.12
@@ -31,9 +27,12 @@ class Scope:
     """The messages that recall may draw on: this conversation's, since its last clear.
 
     Unless it is `strict`, the question is known to point back, and a weak match will do.
+    Those `in_view` are in the context already. `embedder` is set if that was of no full help.
     """
 
     strict = True
+    in_view: Collection[int] = ()
+    embedder = ""
 
     def __init__(self, conversation: ConversationAt, before: int, member: str | None) -> None:
         self.conversation, self.before, self.member = conversation, before, member
@@ -63,10 +62,25 @@ class Scope:
                 yield from filter(self.allows, found)
 
 
+SHARES_WORDS = "its words"
+"""A reason that is not stored, since the audit can tell which words they are."""
+
+
 class Match(NamedTuple):
+    """`span` is the stretch of the message's text that matches best, if the ranker knows."""
+
     seq: int
     score: float
     reason: str = ""
+    span: Span | None = None
+
+
+class Candidate(NamedTuple):
+    """`match` is None for a message that is only next to one."""
+
+    message: MessageAdded
+    score: float
+    match: Match | None
 
 
 class Ranker(Protocol):
@@ -74,7 +88,7 @@ class Ranker(Protocol):
         """The messages that bear on the question, with scores above 0. None, if none does."""
 
 
-def recall(ranker: Ranker, scope: Scope, question: str, room: int) -> list[Recalled]:
+def candidates(ranker: Ranker, scope: Scope, question: str, room: int) -> list[Candidate]:
     """Best first, and more than will fit."""
     matches = ranker.rank(scope, question, max(8, min(room // 25, _MOST_MATCHES)))
     matches = [match for match in matches if scope.after < match.seq < scope.before]
@@ -86,7 +100,7 @@ def recall(ranker: Ranker, scope: Scope, question: str, room: int) -> list[Recal
     for run in _runs(scope, sorted(by_seq, key=lambda seq: -by_seq[seq].score)):
         for n, message in enumerate(run):
             if match := by_seq.get(message.seq):
-                for offset, share in (*_SPREAD.items(), (0, 1.0)):
+                for offset, share in _SPREAD.items():
                     if 0 <= n + offset < len(run):
                         near = run[n + offset]
                         scores[near.seq] = scores.get(near.seq, 0) + share * match.score
@@ -98,9 +112,11 @@ def recall(ranker: Ranker, scope: Scope, question: str, room: int) -> list[Recal
             scores[seq] *= _NAMED_SPEAKER
     least = _LEAST_SHARE_OF_BEST * max(scores.values(), default=0)
     return [
-        Recalled(messages[seq], by_seq[seq].reason or "ranked" if seq in by_seq else "")
+        Candidate(messages[seq], scores[seq], by_seq.get(seq))
         for seq in sorted(scores, key=lambda seq: (-scores[seq], -seq))
-        if scores[seq] >= least and messages[seq].text.strip() not in ("", question.strip())
+        if scores[seq] >= least or (seq in by_seq and messages[seq].tokens > LONG_TOKENS)
+        if seq not in scope.in_view
+        if messages[seq].tool_calls or messages[seq].text.strip() not in ("", question.strip())
     ]
 
 
@@ -132,34 +148,3 @@ def _runs(scope: Scope, best_first: Sequence[int]) -> Iterator[list[MessageAdded
     runs += [[e] for e in conversation.events_at(rest).values() if isinstance(e, MessageAdded)]
     for run in runs:
         yield [message for message in run if message.seq not in withdrawn and scope.allows(message)]
-
-
-def fit_recalled(
-    found: Sequence[Recalled], room: int, limit: int, count: Counter
-) -> tuple[Text, list[Recalled]]:
-    """The best that fit in `room`, in time order, each clipped to `limit` tokens."""
-    left = room - MESSAGE_TOKENS - count(str(wording.quoted("recalled", Text())))
-    label_tokens, date_tokens = count("\n[user]: "), count("\n(2000-01-01)")
-
-    def size(item: Recalled) -> int:
-        return min(tokens_of(item.message, count), limit) + label_tokens
-
-    chosen: list[Recalled] = []
-    days: set[int] = set()
-    for item in found:
-        day = item.message.at // 86_400_000
-        cost = size(item) + date_tokens * (day not in days)
-        if cost <= left and len(chosen) < _MOST_RECALLED:
-            left -= cost
-            days.add(day)
-            chosen.append(item)
-    while chosen:
-        in_order = sorted(chosen, key=lambda item: item.message.seq)
-        lines = wording.dated_lines([item.message for item in in_order], limit, count)
-        text = wording.quoted("recalled", lines)
-        over = count(str(text)) + MESSAGE_TOKENS - room
-        if over <= 0:
-            return text, in_order
-        while chosen and over > 0:
-            over -= size(chosen.pop())
-    return Text(), []

@@ -4,8 +4,8 @@ A message's id packs its stream's number, its seq and its size. So one conversat
 of ids, and a list of ids is enough to rank by. Each stream keeps its own mark of how far it is
 indexed, so that recall can bring one conversation up to date without waiting for the rest.
 
-Text that no history shows as a message, such as a title or a call's arguments, is indexed under ids
-from `ASIDE` on. Only an operator's search reads those.
+Text that no history shows, such as a prompt or a message's metadata, is indexed under ids from
+`ASIDE` on. Only an operator's search reads those.
 """
 
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from turnlog.engine.log.store import LAST_SEQ, is_full
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import DamagedEvent
 from turnlog.engine.model.texts import StoredText, stored_texts
-from turnlog.projections.search.terms import date_terms, terms
+from turnlog.projections.search.terms import date_terms, index_terms, terms
 from turnlog.projections.views import (
     Change,
     Database,
@@ -41,7 +41,7 @@ _WITH_TEXT = (
     *(e.HistorySummarized, e.TurnGuided, e.MessageModerated, e.PromptPatched),
 )
 _TYPES_WITH_TEXT = tuple(kind.type for kind in _WITH_TEXT)
-_SHOWN = ("text", "tool_result")
+_SHOWN = ("text", "tool_result", "tool_call")
 _NAMES = ("speaker", "member", "key")
 _BESIDE_CONTENT = frozenset(e.MessageAdded.erasable[0]) - {"content", *_NAMES}
 _CHARS_INDEXED = 1_000_000
@@ -68,7 +68,7 @@ def size_class(id: int) -> int:
 def texts_aside(event: e.Event) -> list[StoredText]:
     """An event's text, without what the history shows of it."""
     if not isinstance(event, e.MessageAdded):
-        return list(stored_texts(event))
+        return [] if isinstance(event, e.ConversationRenamed) else list(stored_texts(event))
     is_plain = type(event.content) is str and event.model_fields_set.isdisjoint(_BESIDE_CONTENT)
     if is_plain and event.usable:
         return []
@@ -78,7 +78,7 @@ def texts_aside(event: e.Event) -> list[StoredText]:
 
 class Index(View):
     name = "search"
-    version = 2
+    version = 3
     built_in = True
     starts_over_after_purge = False
     indexes_text = True
@@ -131,11 +131,12 @@ class Index(View):
         shown, aside = [], []
         for event in Lineage(store, stream, None).decode_sound(rows):
             id = first_id(number, event.seq)
-            if isinstance(event, e.MessageAdded) and (found := _terms_shown(event)):
-                size = min(max(round(2 * log2(event.tokens + 1)) - 4, 0), _LARGEST_SIZE)
+            if found := _terms_shown(event):
+                tokens = event.tokens if isinstance(event, e.MessageAdded) else 0
+                size = min(max(round(2 * log2(tokens + 1)) - 4, 0), _LARGEST_SIZE)
                 shown.append((id + size, " ".join(sorted(found))))
             texts = texts_aside(event)
-            if found := {term for _, text in texts for term in terms(text[:_CHARS_INDEXED])}:
+            if found := {term for _, text in texts for term in index_terms(text[:_CHARS_INDEXED])}:
                 aside.append((ASIDE + id, " ".join(sorted(found))))
         self.store.add_terms(db, shown + aside)
         has_more = is_full(rows, _BATCH)
@@ -165,10 +166,24 @@ class Index(View):
         return number, 0, 0
 
 
-def _terms_shown(message: e.MessageAdded) -> set[str]:
-    found = set(terms(message.text[:_CHARS_INDEXED])) if message.usable else set()
-    if found:
-        found.update(terms(message.speaker or ""), date_terms(message.time))
+def texts_shown(event: e.Event) -> list[StoredText]:
+    """A title, or a message's text and then its calls."""
+    if isinstance(event, e.ConversationRenamed):
+        return [StoredText("title", event.title)]
+    if not (isinstance(event, e.MessageAdded) and event.usable):
+        return []
+    texts = [StoredText("text", event.text)]
+    if event.tool_calls:
+        calls = [text for place, text in stored_texts(event) if place == "tool_call"]
+        texts.append(StoredText("tool_call", "\n".join([event.text, *calls])))
+    return texts
+
+
+def _terms_shown(event: e.Event) -> set[str]:
+    texts = texts_shown(event)
+    found = index_terms(texts[-1].text[:_CHARS_INDEXED]) if texts else set()
+    if found and isinstance(event, e.MessageAdded):
+        found.update(terms(event.speaker) if event.speaker else (), date_terms(event.time))
     return found
 
 

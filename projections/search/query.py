@@ -13,21 +13,27 @@ from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.store import LAST_SEQ
 from turnlog.engine.log.visible import Withdrawn
 from turnlog.engine.model import events as e
-from turnlog.engine.model.errors import DamagedEvent, InvalidInput
-from turnlog.engine.model.limits import MAX_NAME_CHARS, clean_text, whole_numbers
-from turnlog.engine.model.texts import fold
+from turnlog.engine.model.errors import DamagedEvent
+from turnlog.engine.model.limits import whole_numbers
+from turnlog.engine.model.texts import StoredText
 from turnlog.projections.history import title
-from turnlog.projections.search.index import ASIDE, Index, first_id, last_id, texts_aside, unpack
-from turnlog.projections.search.terms import search_terms, terms
+from turnlog.projections.search.asked import Filters, Query
+from turnlog.projections.search.index import (
+    ASIDE,
+    Index,
+    first_id,
+    last_id,
+    texts_aside,
+    texts_shown,
+    unpack,
+)
 from turnlog.projections.views import Database, Views
 
 _RANKED_FOR_A_PAGE = 500
-_SNIPPET_CHARS = 120
 _FORKS_TRIED = 16
 _EVENTS_A_READ = 16
 
 _PLACES = {
-    e.ConversationRenamed.type: "title",
     e.PromptChanged.type: "prompt",
     e.PromptPatched.type: "prompt",
     e.MetadataChanged.type: "metadata",
@@ -42,8 +48,9 @@ _PLACES = {
 class Hit:
     """`id` and `title` are the conversation's. `role` is empty where the event is no message.
 
-    `hidden` says why a plain search leaves it out: it is `deleted`, `withdrawn` or `rejected`, or
-    its text is in a place such as a `tool_call`, the `citations` or the `title`.
+    The words are in the `place`: a message's `text`, a `tool_call`, the `title`, or one that no
+    history shows. `hidden` says why a plain search leaves it out: it is `deleted`, `withdrawn` or
+    `rejected`, or in a place such as the `citations` or the `prompt`.
     """
 
     id: str
@@ -54,6 +61,7 @@ class Hit:
     snippet: str
     score: float
     hidden: str | None = None
+    place: str = "text"
 
 
 class Hits(list[Hit]):
@@ -72,32 +80,29 @@ class _Match(NamedTuple):
     role: str
     snippet: str
     hidden: str | None
+    place: str
+    is_whole: bool
 
 
 def search(
     views: Views,
-    query: str,
-    user: str | None,
+    text: str,
+    filters: Filters,
     within: ConversationAt | None,
     limit: int | None,
     with_hidden: bool,
 ) -> Hits:
-    """What has every word of the query, best first.
+    """What has every word of the query, best first: whole words, and then parts of words.
 
     With a `limit`, the best of the 500 newest matches, or of ten times the limit if that is more.
     """
-    query = clean_text(query, "the query")
-    if len(query) > MAX_NAME_CHARS:
-        raise InvalidInput(
-            f"the query has {len(query):,} characters; the limit is {MAX_NAME_CHARS}"
-        )
+    query, filters = Query(text), filters.checked()
     whole_numbers(limit=limit)
-    user = user and clean_text(user, "the user")
-    if not search_terms(query):
+    if not query.terms:
         return Hits()
     return views.read(
         Index(views.journal, views.store),
-        lambda db: _Search(views, db, query, user, within, with_hidden).hits(limit),
+        lambda db: _Search(views, db, query, filters, within, with_hidden).hits(limit),
     )
 
 
@@ -106,44 +111,53 @@ class _Search:
         self,
         views: Views,
         db: Database,
-        query: str,
-        user: str | None,
+        query: Query,
+        filters: Filters,
         within: ConversationAt | None,
         with_hidden: bool,
     ) -> None:
-        self._views, self._db, self._query, self._asked = views, db, query, search_terms(query)
-        self._user, self._within, self._with_hidden = user, within, with_hidden
+        self._views, self._db, self._query, self._filters = views, db, query, filters
+        self._within, self._with_hidden = within, with_hidden
         self._labels: dict[str, tuple[str, str]] = {}
         self._left_out = 0
+        self._is_whole = True
+        self._seen: set[int] = set()
 
     def hits(self, limit: int | None) -> Hits:
         most = None if limit is None else max(_RANKED_FOR_A_PAGE, 10 * limit)
-        matches = list(islice(self._matches(0), most))
-        if self._with_hidden:
-            matches += islice(self._matches(ASIDE), most)
-        else:
-            self._left_out += sum(1 for _ in islice(self._places(ASIDE), most))
-        matches.sort(key=lambda match: (-match.score, -match.at, -match.seq))
+        matches = self._newest(most)
+        if (limit is None or len(matches) < limit) and self._query.prefixes != self._query.terms:
+            self._is_whole = False
+            matches += self._newest(most)
+        matches.sort(key=lambda match: (not match.is_whole, -match.score, -match.at, -match.seq))
         hits = Hits(map(self._hit, matches[:limit]))
         hits.left_out = self._left_out
         return hits
+
+    def _newest(self, most: int | None) -> list[_Match]:
+        matches = list(islice(self._matches(0), most))
+        if self._with_hidden or self._filters.reads_events:
+            return [*matches, *islice(self._matches(ASIDE), most)]
+        self._left_out += sum(1 for _ in islice(self._places(ASIDE), most))
+        return matches
 
     def _hit(self, match: _Match) -> Hit:
         if match.stream not in self._labels:
             self._labels[match.stream] = _label(self._views.journal.peek(match.stream))
         id, its_title = self._labels[match.stream]
         time = e.to_datetime(match.at)
-        return Hit(
-            id, its_title, match.seq, match.role, time, match.snippet, match.score, match.hidden
-        )
+        found = (match.snippet, match.score, match.hidden, match.place)
+        return Hit(id, its_title, match.seq, match.role, time, *found)
 
     def _places(self, offset: int) -> Iterator[tuple[int, int]]:
         """The stream's number and the seq of each id that has the terms, newest first."""
         find = self._views.store.find_terms
-        for first, last in _ranges(self._db, self._user, self._within):
+        asked = self._query.terms if self._is_whole else self._query.prefixes
+        for first, last in _ranges(self._db, self._filters.user, self._within):
             first, last = first + offset, last + offset
-            while ids := find(self._db, self._asked, first, last, _RANKED_FOR_A_PAGE):
-                yield from map(unpack, ids)
+            while ids := find(self._db, asked, first, last, _RANKED_FOR_A_PAGE):
+                yield from map(unpack, [id for id in ids if id not in self._seen])
+                self._seen.update(ids)
                 if len(ids) < _RANKED_FOR_A_PAGE:
                     break
                 last = ids[-1] - 1
@@ -156,10 +170,12 @@ class _Search:
                 try:
                     if offset != ASIDE:
                         yield from self._take_shown(stream, deleted, seqs)
-                    if not self._with_hidden:
-                        self._left_out += len(seqs)
-                    elif seqs:
-                        yield from self._hidden(stream, seqs, is_aside=offset == ASIDE)
+                    hidden = self._hidden(stream, seqs, is_aside=offset == ASIDE) if seqs else ()
+                    if self._with_hidden:
+                        yield from hidden
+                    else:
+                        is_read = self._filters.reads_events
+                        self._left_out += sum(1 for _ in hidden) if is_read else len(seqs)
                 except DamagedEvent as damage:
                     warnings.warn(f"the search is incomplete: {damage}", stacklevel=1)
 
@@ -169,10 +185,15 @@ class _Search:
             withdrawn = Withdrawn(conversation, min(seqs))
             shown = [seq for seq in seqs if seq <= through and seq not in withdrawn]
             seqs.difference_update(shown)
-            if self._user is None or conversation.started.user == self._user:
-                for event in _events(conversation, shown):
-                    if isinstance(event, e.MessageAdded) and self._is_said(event):
-                        yield self._match(conversation, event, event.text, None)
+            if self._filters.user in (None, conversation.started.user):
+                for event in filter(self._filters.allow, _events(conversation, shown)):
+                    if (
+                        isinstance(event, e.ConversationRenamed)
+                        and event.seq != conversation.state.title
+                    ):
+                        seqs.add(event.seq)
+                    elif found := self._shown(event):
+                        yield self._match(conversation, event, found, None)
             if not seqs:
                 return
 
@@ -192,31 +213,37 @@ class _Search:
 
     def _hidden(self, stream: str, seqs: set[int], is_aside: bool) -> Iterator[_Match]:
         conversation = self._within or self._views.journal.peek(stream)
-        for event in _events(conversation, list(seqs)):
+        for event in filter(self._filters.allow, _events(conversation, list(seqs))):
             gone = "deleted" if conversation.state.deleted else None
             if is_aside and (texts := texts_aside(event)):
-                place, text = max(texts, key=lambda stored: self._shared(stored.text))
+                place, text = max(texts, key=lambda stored: self._query.words_in(stored.text))
                 if isinstance(event, e.MessageAdded) and event.status == "rejected":
                     place = "rejected"
-                yield self._match(conversation, event, text, gone or _PLACES.get(event.type, place))
-            elif isinstance(event, e.MessageAdded) and self._is_said(event):
-                yield self._match(conversation, event, event.text, gone or "withdrawn")
+                place = _PLACES.get(event.type, place)
+                yield self._match(conversation, event, StoredText(place, text), gone or place)
+            elif found := self._shown(event):
+                why = gone or ("title" if found.place == "title" else "withdrawn")
+                yield self._match(conversation, event, found, why)
 
-    def _shared(self, text: str) -> int:
-        return len(set(terms(text)).intersection(self._asked))
-
-    def _is_said(self, message: e.MessageAdded) -> bool:
-        """The index also has each speaker's name, for recall."""
-        has_all = not message.speaker or self._shared(message.text) == len(self._asked)
-        return message.usable and has_all
+    def _shown(self, event: e.Event) -> StoredText | None:
+        """The first of its texts that has the words. The index also has its speaker's name."""
+        texts, query = texts_shown(event), self._query
+        if len(texts) == 1 and self._is_whole and not getattr(event, "speaker", None):
+            return texts[0]
+        return next(
+            (found for found in texts if query.words_in(found.text) == len(query.terms)), None
+        )
 
     def _match(
-        self, conversation: ConversationAt, event: e.Event, text: str, hidden: str | None
+        self, conversation: ConversationAt, event: e.Event, found: StoredText, hidden: str | None
     ) -> _Match:
         role = event.role if isinstance(event, e.MessageAdded) else ""
-        score = _score(text, self._query, self._asked)
-        snippet = _snippet(text, self._query, self._asked)
-        return _Match(score, event.at, event.seq, conversation.stream, role, snippet, hidden)
+        score, snippet = (
+            self._query.score(found.text, self._is_whole),
+            self._query.snippet(found.text),
+        )
+        where = (event.at, event.seq, conversation.stream)
+        return _Match(score, *where, role, snippet, hidden, found.place, self._is_whole)
 
 
 def _label(conversation: ConversationAt) -> tuple[str, str]:
@@ -258,21 +285,3 @@ def _ranges(
         JOIN search_streams a ON a.stream = f.ancestor WHERE s.owner = ? ORDER BY 1 DESC
     """
     return [(first_id(n), last_id(n, LAST_SEQ)) for (n,) in db.execute(sql, [user, user])]
-
-
-def _score(text: str, query: str, asked: list[str]) -> float:
-    """BM25's weighing of repeats against length, and more for the very phrase."""
-    folded = fold(text[:20_000])
-    length = 0.25 + 0.75 * len(folded.encode()) / 200
-    repeats = [max(folded.count(term), 1) for term in asked]
-    score = sum(2.2 * n / (n + 1.2 * length) for n in repeats) / len(asked)
-    return round(score + 2 * (fold(query).strip() in folded), 3)
-
-
-def _snippet(text: str, query: str, asked: list[str]) -> str:
-    lower = text.lower()
-    places = (lower.find(word) for word in (query.strip().lower(), *asked, asked[0][:-1]))
-    start = max(next((place for place in places if place >= 0), 0) - _SNIPPET_CHARS // 3, 0)
-    start = min(start, max(len(text) - _SNIPPET_CHARS, 0))
-    end = start + _SNIPPET_CHARS
-    return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))

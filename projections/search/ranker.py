@@ -1,21 +1,26 @@
 """The built-in ranker: BM25 over one conversation's part of the index. It needs no model."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from heapq import nlargest
 from math import log
 from typing import NamedTuple
 
-from turnlog.projections.context.recall import Match, Scope
+from turnlog.projections.context.recall import SHARES_WORDS, Match, Scope
 from turnlog.projections.search import terms
 from turnlog.projections.search.index import Index, ranges_of, size_class, unpack
+from turnlog.projections.search.words import root
 from turnlog.projections.views import Views
 
 _MOST_TERMS = 24
-_MOST_POSTINGS = 200
+_FEWEST_QUESTIONS, _MOST_QUESTIONS = 2, 12
+_MOST_POSTINGS = 128
+_FULLEST = 3
 _CHARS_READ = 2_000
 _MENTIONS_OF_A_REGULAR = 8
-_BY_SIZE = [2.2 / (1 + 1.2 * (0.8 + 0.2 * 2 ** (size / 2 + 2) / 40)) for size in range(16)]
+_SHARE_FOR_A_PART = 0.4
+_QUESTION = re.compile(r"(?m)[^.。!！?？\n]+[?？]|^\s*(?:\d+[.)、]|[-*•])\s*.+")
+_BY_SIZE = [1 / (1 + 2 ** (size / 2 + 2) / 80) for size in range(16)]
 _ASKS_ABOUT_THE_PAST = re.compile(
     r"\b(?:remember|remind|recall)\b|\b(?:did|was|were) (?:i|we)\b|\b(?:what|when|where|which|who)"
     r"\b[^.?!]*\b(?:my|our)\b|记得|記得|曾经|之前|我.{0,12}(?:什么|哪|多少|几|谁)|覚えて",
@@ -37,43 +42,77 @@ class KeywordRanker:
     def rank(self, scope: Scope, question: str, limit: int) -> Sequence[Match]:
         if len(question) > 2 * _CHARS_READ:
             question = f"{question[:_CHARS_READ]} {question[-_CHARS_READ:]}"
-        asked = nlargest(_MOST_TERMS, terms.topic_terms(question), key=len)  # longer is rarer
+        parts = _QUESTION.findall(question)[:_MOST_QUESTIONS]
+        parts = parts if len(parts) >= _FEWEST_QUESTIONS else []
+        asked, *each = [_rarest(question, _MOST_TERMS), *(_rarest(part, 8) for part in parts)]
         if not asked:
             return []
-        postings = self._postings(scope, asked)
-        scores = _scores(postings)
-        if not scores or (scope.strict and not _is_relevant(question, postings, scores)):
-            return []
-        if dates := terms.dates_named(question):
-            for id, score in _scores(self._postings(scope, dates)).items():
-                scores[id] = scores.get(id, 0.0) + score
-        # Size moves a score only a little, so it need be weighed only among the best.
-        best = nlargest(2 * limit, zip(scores.values(), scores, strict=True))
-        ranked = nlargest(limit, [(s * _BY_SIZE[size_class(id)], id) for s, id in best])
-        holding = {term: set(posting.ids) for term, posting in postings.items()}
-        return [
-            Match(unpack(id)[1], score, _reason([term for term in asked if id in holding[term]]))
-            for score, id in ranked
-        ]
+        words = {term: word for found in (asked, *each) for term, word in found.items()}
+        postings = self._postings(scope, words | dict.fromkeys(terms.dates_named(question), ""))
+        scores = _best(scope, question, asked, postings, limit)
+        answers = [_best(scope, *part, postings, limit) for part in zip(parts, each, strict=True)]
+        if 2 * sum(map(bool, answers)) > len(parts):  # a few of many may match by chance
+            for found in answers:
+                scores |= {id: s for id, s in found.items() if s > scores.get(id, 0)}
+        ranked = nlargest(limit, zip(scores.values(), scores, strict=True))
+        return [Match(unpack(id)[1], score, SHARES_WORDS) for score, id in ranked]
 
-    def _postings(self, scope: Scope, asked: list[str]) -> dict[str, _Posting]:
+    def _postings(self, scope: Scope, words: Mapping[str, str]) -> dict[str, _Posting]:
         index = Index(self._views.journal, self._views.store)
-        return self._views.repairing(index, lambda: self._look_up(scope, asked))
+        return self._views.repairing(index, lambda: self._look_up(scope, words))
 
-    def _look_up(self, scope: Scope, asked: list[str]) -> dict[str, _Posting]:
+    def _look_up(self, scope: Scope, words: Mapping[str, str]) -> dict[str, _Posting]:
+        """A word that no message has is looked for in other forms, and as a part of others."""
         store, postings = self._views.store, {}
         ranges, total = ranges_of(self._views, scope.conversation, scope.after, scope.before)
+
+        def newest(term: str) -> list[int]:
+            ids: list[int] = []
+            for first, last in ranges:
+                if len(ids) < _MOST_POSTINGS:
+                    ids += store.find_terms(db, [term], first, last, _MOST_POSTINGS - len(ids))
+            return ids
+
         with store.reading() as db:
-            for term in asked:
-                ids: list[int] = []
-                for first, last in ranges:
-                    if len(ids) < _MOST_POSTINGS:
-                        ids += store.find_terms(db, [term], first, last, _MOST_POSTINGS - len(ids))
+            for term, word in words.items():
+                ids, share = newest(term), 1.0
+                if not ids and len(word) > 3 and terms.has_root(word):
+                    ids = newest(f"{root(word)}*")
+                    share = _SHARE_FOR_A_PART if ids else 1
                 count: float = len(ids)
                 if count == _MOST_POSTINGS:  # as common in the rest as in the part that was read
                     count *= (scope.before - scope.after) / (scope.before - unpack(ids[-1])[1])
-                postings[term] = _Posting(ids, _weight(term, count, total))
+                postings[term] = _Posting(ids, share * _weight(term, count, total))
         return postings
+
+
+def _rarest(text: str, most: int) -> dict[str, str]:
+    found = terms.topic_terms(text)
+    return {term: found[term] for term in nlargest(most, found, key=len)}  # longer is rarer
+
+
+def _best(
+    scope: Scope,
+    question: str,
+    asked: Collection[str],
+    postings: Mapping[str, _Posting],
+    limit: int,
+) -> dict[int, float]:
+    """One question's scores by id, from 1 down. None, if too little of it matches."""
+    own = {term: postings[term] for term in asked}
+    scores = _scores(own.values())
+    if not scores or (scope.strict and not _is_relevant(question, own, scores)):
+        return {}
+    dates = [postings[date] for date in terms.dates_named(question) if date in postings]
+    for id, score in _scores(dates).items():
+        scores[id] = scores.get(id, 0.0) + score
+    by_score = sorted(scores, key=scores.__getitem__, reverse=True)
+    sized = [(scores[id] * _BY_SIZE[size_class(id)], id) for id in by_score[: 8 * limit]]
+    best = sorted(sized, reverse=True)[:limit]
+    # However long they are, since only their best stretches would be sent.
+    least = best[-_FULLEST - 1][0] if len(best) == limit > _FULLEST else 0
+    best += [(max(score, least), id) for score, id in sized[:_FULLEST]]
+    return {id: score / best[0][0] for score, id in best}
 
 
 def _weight(term: str, count: float, total: int) -> float:
@@ -86,9 +125,9 @@ def _weight(term: str, count: float, total: int) -> float:
     return rarity * (0.5 if len(term) == 1 or any(map(terms.is_filler, term)) else 1)
 
 
-def _scores(postings: Mapping[str, _Posting]) -> dict[int, float]:
+def _scores(postings: Iterable[_Posting]) -> dict[int, float]:
     scores: dict[int, float] = {}
-    for ids, weight in postings.values():
+    for ids, weight in postings:
         again = {id: scores[id] + weight for id in scores.keys() & ids}
         scores |= dict.fromkeys(ids, weight) | again
     return scores
@@ -114,8 +153,3 @@ def _is_relevant(
     if _ASKS_ABOUT_THE_PAST.search(question):
         return in_one >= 0.22
     return in_one * in_any >= 0.2
-
-
-def _reason(matched: list[str]) -> str:
-    in_pairs = {character for term in matched if terms.is_pair(term) for character in term}
-    return " ".join([term for term in matched if term not in in_pairs][:4]) or "its date"

@@ -1,22 +1,19 @@
 """Text as index terms: stemmed words, and for scripts without spaces, characters and pairs."""
 
-import threading
+import unicodedata
+from collections.abc import Collection
 from datetime import datetime
-from functools import lru_cache
+from itertools import chain
 
 import regex
-import Stemmer
 
-from turnlog.engine.model.texts import fold
+from turnlog.projections.search.words import endings, plain, root, stem, stems
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _TOKEN = regex.compile(
     rf"([{_UNSPACED}]+)|([[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}\ufe0f]]+|\p{{So}})", regex.V1
 )
-_ASCII_WORDS = bytes(
-    ord(c.lower()) if c.isalnum() and c.isascii() else 32 for c in map(chr, range(256))
-)
-_LONGEST_TERM = 40
+_ASCII_WORDS = bytes(ord(c) if c.isalnum() and c.isascii() else 32 for c in map(chr, range(256)))
 _STOP_WORDS = """
 a about above after again all also am an and any are as at be because been before being both but
 by can could d did do does doing don done down during each ever few for from get got had has have
@@ -32,103 +29,67 @@ _STOP_CHARACTERS = frozenset(
     "的了是在我你您他她它们这那哪个吗呢吧啊呀么什怎样有和与也就都还又很不没要会能可以说过一些"
     "请问给把被对到得地着之为何谁下上前曾经记道知想好"
 )
-# What a stemmer cannot see. People tell things in the past, and ask about them with "did".
-_IRREGULAR = dict(
-    pair.split(":")
-    for pair in [
-        "ate:eat",
-        "began:begin",
-        "bought:buy",
-        "broke:break",
-        "brought:bring",
-        "built:build",
-        "came:come",
-        "caught:catch",
-        "children:child",
-        "chose:choose",
-        "drew:draw",
-        "drove:drive",
-        "felt:feel",
-        "flew:fly",
-        "found:find",
-        "gave:give",
-        "given:give",
-        "gone:go",
-        "grew:grow",
-        "heard:hear",
-        "kept:keep",
-        "lost:lose",
-        "made:make",
-        "met:meet",
-        "paid:pay",
-        "ran:run",
-        "said:say",
-        "sang:sing",
-        "saw:see",
-        "seen:see",
-        "sent:send",
-        "sold:sell",
-        "spent:spend",
-        "spoke:speak",
-        "taken:take",
-        "taught:teach",
-        "thought:think",
-        "told:tell",
-        "took:take",
-        "went:go",
-        "won:win",
-        "wore:wear",
-        "written:write",
-        "wrote:write",
-    ]
-)
 _MONTHS = "january february march april may june july august september october november december"
 _DATE = regex.compile(
     rf"\b(?:(?i:({_MONTHS.replace(' may', '').replace(' ', '|')}))|(?<=\w )(May))\b"
     r"|(?<!\d)(?:(\d\d?)月|((?:19|20)\d\d)(?!\d))"
 )
-_stemmers = threading.local()
+_STOP_TERMS = frozenset(map(stem, _STOP_WORDS.split()))
 
 
-@lru_cache(100_000)
-def _stem(word: str) -> str:
-    if not hasattr(_stemmers, "english"):  # a stemmer is not safe to share between threads
-        _stemmers.english = Stemmer.Stemmer("english", 0)
-    stem: str = _stemmers.english.stemWord(_IRREGULAR.get(word, word[:_LONGEST_TERM]))
-    return stem
-
-
-_STOP_TERMS = frozenset(map(_stem, _STOP_WORDS.split()))
-
-
-def terms(text: str) -> list[str]:
-    """With repeats. Case and width do not matter."""
+def words(text: str) -> list[str]:
+    """With repeats. In a script without spaces, these are its characters and their pairs."""
     if text.isascii():
-        return list(map(_stem, text.encode().translate(_ASCII_WORDS).decode().split()))
+        return text.encode().translate(_ASCII_WORDS).decode().split()
     found: list[str] = []
-    for run, word in _TOKEN.findall(fold(text)):
-        if word:
-            found.append(_stem(word))
-        else:
-            found += run
-            found += map(str.__add__, run, run[1:])
+    for run, word in _TOKEN.findall(unicodedata.normalize("NFKC", text)):
+        found += [word] if word else [*run, *map(str.__add__, run, run[1:])]
     return found
 
 
-def search_terms(query: str) -> list[str]:
-    """The terms that a message must have. Operators and quotes are only text."""
-    found = list(dict.fromkeys(terms(query)))
+def terms(text: str) -> set[str]:
+    """Case, width and marks do not matter."""
+    return set(chain.from_iterable(map(stems, set(words(text)))))
+
+
+def index_terms(text: str) -> set[str]:
+    found = set(words(text))
+    return {*chain.from_iterable(map(stems, found)), *chain.from_iterable(map(endings, found))}
+
+
+def search_terms(query: str) -> dict[str, str]:
+    """The terms that a message must have, each with its word. Operators are only text."""
+    found = {stem(word): word for word in words(query)}
     in_pairs = {character for term in found if is_pair(term) for character in term}
-    return [term for term in found if term not in in_pairs]
+    return {term: word for term, word in found.items() if term not in in_pairs}
 
 
-def topic_terms(text: str) -> list[str]:
-    """The terms that say what a text is about."""
-    return [
-        term
-        for term in dict.fromkeys(terms(text))
-        if term not in _STOP_TERMS and not all(map(is_filler, term)) and not _is_kana(term)
+def topic_terms(text: str) -> dict[str, str]:
+    """The terms that say what a text is about, each with its word."""
+    return {
+        term: word
+        for word in words(text)
+        for term in stems(word)
+        if term not in _STOP_TERMS
+        if term.isascii() or not (all(map(is_filler, term)) or _is_kana(term))
+    }
+
+
+def shared_words(question: str, text: str) -> list[str]:
+    """Those of the question, as it spells them, that the text has in some form."""
+    held, bare = terms(text), plain(text)
+    shared = [
+        word
+        for term, word in topic_terms(question).items()
+        if term in held or (has_root(word) and root(word) in bare)
     ]
+    in_pairs = {character for word in shared if is_pair(word) for character in word}
+    return [word for word in dict.fromkeys(shared) if word not in in_pairs]
+
+
+def has_root(word: str) -> bool:
+    """Whether it is long enough to be looked for as a part of others."""
+    return len(word) > 2 and not is_unspaced(word)
 
 
 def date_terms(time: datetime) -> list[str]:
@@ -144,7 +105,7 @@ def dates_named(text: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def proper_names(text: str) -> list[str]:
+def proper_names(text: str) -> Collection[str]:
     """The terms of words that have a capital in mid-sentence."""
     return topic_terms(
         " ".join(regex.findall(r"(?<=[\p{Ll},] )\p{Lu}\p{Ll}+", _DATE.sub("", text)))

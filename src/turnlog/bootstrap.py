@@ -12,6 +12,7 @@ from turnlog.adapters.stores.opening import scratch_store
 from turnlog.adapters.stores.sql import SqlStore
 from turnlog.engine.decide.compaction import SummaryFunction
 from turnlog.engine.log.lookups import rebuild_lookups
+from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.policy import Policy
 from turnlog.engine.model.tokens import Counter
 from turnlog.engine.turn.runtime import Runtime
@@ -23,6 +24,8 @@ from turnlog.projections.views import View, Views
 
 if TYPE_CHECKING:
     from turnlog.adapters.recorder.recorder import Recorder
+    from turnlog.projections.search.meaning import Meaning
+    from turnlog.projections.search.vectors import Embed, Embedder
 
 
 class Wiring(Runtime):
@@ -37,12 +40,18 @@ class Wiring(Runtime):
         summary_function: SummaryFunction | None,
         strategy: Strategy | None,
         ranker: Ranker | None,
+        embeddings: str | Embed | None = None,
     ) -> None:
         contexts = ContextBuilder(count, self._ranker, strategy)
         super().__init__(store, contexts, find_model, steps, policy, summary_function)
         self.store, self._strategy, self._own_ranker = store, strategy, ranker
         self._to_close = ExitStack()
         self._recorders: dict[bool, Recorder] = {}
+        try:
+            self._embedder = self._find_embedder(embeddings)
+        except InvalidInput:
+            self.close()
+            raise
         if store.lookups_missing:
             rebuild_lookups(store)
         if store.upgraded:
@@ -54,7 +63,33 @@ class Wiring(Runtime):
     def views(self) -> Views:
         is_apart = self.store.read_only
         store = self._to_close.enter_context(scratch_store()) if is_apart else self.store
-        return Views(self.journal, store, _built_in_views)
+        return Views(self.journal, store, self._built_in_views)
+
+    def _find_embedder(self, embeddings: str | Embed | None) -> Embedder | None:
+        if embeddings is None:
+            return None
+        from turnlog.adapters.providers.embeddings import find_embedder
+
+        return find_embedder(embeddings, self)
+
+    @cached_property
+    def meaning(self) -> Meaning | None:
+        if self._embedder is None:
+            return None
+        from turnlog.projections.search.meaning import Meaning
+        from turnlog.projections.search.vectors import Vectors
+
+        return Meaning(Vectors(self.views, self._embedder))
+
+    def _built_in_views(self, views: Views) -> list[View]:
+        from turnlog.adapters.recorder.replies import GatewayReplies
+        from turnlog.projections.search.index import Index
+        from turnlog.projections.sessions import Sessions
+        from turnlog.projections.usage import UsageView
+
+        vectors = [self.meaning.vectors] if self.meaning else []
+        index = Index(views.journal, views.store)
+        return [Sessions(), UsageView(), GatewayReplies(), index, *vectors]
 
     def recorder(self, use_policy: bool) -> Recorder:
         """One for all clients, since it remembers what they have sent."""
@@ -67,7 +102,8 @@ class Wiring(Runtime):
     def _ranker(self) -> Ranker:
         from turnlog.projections.search.ranker import KeywordRanker
 
-        return self._own_ranker or KeywordRanker(self.views)
+        words = self._own_ranker or KeywordRanker(self.views)
+        return self.meaning.fused_with(words) if self.meaning else words
 
     @contextmanager
     def scratch(self) -> Iterator[Wiring]:
@@ -80,6 +116,7 @@ class Wiring(Runtime):
     def after_fork_in_child(self) -> None:
         super().after_fork_in_child()
         vars(self).pop("views", None)  # they may be in a scratch store, which the parent removes
+        vars(self).pop("meaning", None)
 
     async def close_connections(self) -> None:
         from turnlog.adapters.providers.endpoint import close_connections
@@ -87,14 +124,7 @@ class Wiring(Runtime):
         await close_connections()
 
     def close(self) -> None:
+        if meaning := vars(self).get("meaning"):
+            meaning.close()
         super().close()
         self._to_close.close()
-
-
-def _built_in_views(views: Views) -> list[View]:
-    from turnlog.adapters.recorder.replies import GatewayReplies
-    from turnlog.projections.search.index import Index
-    from turnlog.projections.sessions import Sessions
-    from turnlog.projections.usage import UsageView
-
-    return [Sessions(), UsageView(), GatewayReplies(), Index(views.journal, views.store)]

@@ -32,7 +32,7 @@ from turnlog.engine.turn.steps import Steps
 from turnlog.projections.views import check_view
 
 if TYPE_CHECKING:
-    from datetime import timedelta
+    from datetime import datetime, timedelta
 
     import httpx2
 
@@ -62,6 +62,7 @@ def open(
     summarizer: SummaryFunction | None = None,
     strategy: Strategy | None = None,
     ranker: Ranker | None = None,
+    embeddings: str | Callable[[list[str]], Any] | None = None,
     summarize_ahead_after: float | None = 30,
     create: bool = True,
     **options: Unpack[TurnOptions],
@@ -69,7 +70,8 @@ def open(
     """Open a SQLite file or a `postgresql://` URL. Raises `StoreError` if it is not our store.
 
     Once the log has been open for `summarize_ahead_after` seconds (None: never), summaries are
-    written in the background, before a turn needs them.
+    written in the background, before a turn needs them. With `embeddings`, recall goes by meaning
+    too: give `PROVIDER:NAME`, `local:NAME`, or a function from texts to vectors.
     """
     steps = with_options(_NO_STEPS, options, find_model)
     check_policy(policy)
@@ -78,7 +80,8 @@ def open(
     check_kind(summarize_ahead_after, int | float | None, "summarize_ahead_after", "a number")
     if ranker is not None and not hasattr(ranker, "rank"):
         raise InvalidInput(f"ranker must have a method rank, and {type(ranker).__name__} has none")
-    parts = (count_tokens, summarizer, strategy, ranker)
+    check_kind(embeddings, str | Callable | None, "embeddings", "a name or a function")
+    parts = (count_tokens, summarizer, strategy, ranker, embeddings)
     wiring = Wiring(open_store(store, create), steps, policy, *parts)
     if summarize_ahead_after is not None:
         wiring.summarize_ahead_from = time.monotonic() + summarize_ahead_after
@@ -180,15 +183,26 @@ class Log:
         return self.find(session.id, user=user) if session else None
 
     def search(
-        self, query: str, limit: int | None = 20, *, user: str | None = None, all: bool = False
+        self,
+        query: str,
+        limit: int | None = 20,
+        *,
+        user: str | None = None,
+        role: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        all: bool = False,
     ) -> Hits:
-        """Messages that have every word of the query, best first. The query is only text.
+        """Messages and titles with every word of the query, best first. The query is only text.
 
         With `all`, also what no history shows, marked `hidden`. Without, `left_out` counts that.
         """
+        from turnlog.projections.search.asked import Filters
         from turnlog.projections.search.query import search
 
-        return search(self._wiring.views, query, user, None, limit, all)
+        return search(
+            self._wiring.views, query, Filters(user, role, since, until), None, limit, all
+        )
 
     def usage(
         self, by: Sequence[str] = ("day", "model"), *, user: str | None = None
@@ -202,10 +216,15 @@ class Log:
         return self._wiring.views.query(check_view(view), clean_text(sql, "the query"), parameters)
 
     def catch_up(self, view: View | None = None, progress: Progress | None = None) -> None:
-        """Bring a view, or the built-in ones, up to date. Raises `ProjectionFailed`."""
+        """Bring a view, or the built-in ones, up to date. That includes embedding what is new.
+
+        Raises `ProjectionFailed`, and whatever the embedder does.
+        """
         check_functions(progress=progress)
         for each in self._views(view):
             self._wiring.views.catch_up(each, progress)
+        if view is None and self._wiring.meaning:
+            self._wiring.meaning.catch_up(progress)
 
     def follow(
         self, view: View, stop: threading.Event | None = None, interval: float = 0.1
@@ -221,6 +240,8 @@ class Log:
             self._wiring.journal.forget()
         for each in self._views(view):
             self._wiring.views.rebuild(each, progress)
+        if view is None:
+            self.catch_up(progress=progress)
 
     def _views(self, view: View | None) -> list[View]:
         return self._wiring.views.built_in() if view is None else [check_view(view)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -226,10 +227,21 @@ class ConversationRecord:
             return audit(self._current(), n, read_request)
         return audit_reply(self._current(), reply, read_request)
 
-    def search(self, query: str, limit: int | None = 20, *, all: bool = False) -> Hits:
+    def search(
+        self,
+        query: str,
+        limit: int | None = 20,
+        *,
+        role: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        all: bool = False,
+    ) -> Hits:
+        from turnlog.projections.search.asked import Filters
         from turnlog.projections.search.query import search
 
-        return search(self._wiring.views, query, None, self._current(), limit, all)
+        filters = Filters(None, role, since, until)
+        return search(self._wiring.views, query, filters, self._current(), limit, all)
 
     ahistory = twin(history)
     afold = twin(fold)

@@ -83,7 +83,7 @@ def test_a_reply_keeps_its_request_and_its_usage_whatever_was_written_between(en
 def test_a_long_tool_loop_is_summarised_all_the_way(entry):
     entry.chat.configure(policy=turnlog.Policy(max_tokens=500))
     entry.play("Tour the world", [[f"City {n}"] for n in range(60)], "Done.")
-    assert len(of_type(entry.chat, "history.summarized")) > 6
+    assert len(of_type(entry.chat, "history.summarized")) > 4
     assert {"history.truncated", "summary.failed"}.isdisjoint(kinds(entry.chat))
 
 
@@ -93,6 +93,7 @@ def test_what_is_truncated_after_a_failed_summary_has_that_failure_on_record(ent
     provider.summaries.append(entries.says(""))
     entry.play("Tour the world", [[f"City {n}"] for n in range(25)], "Done.")
     compactions = [kind for kind in kinds(entry.chat) if kind.startswith(("history", "summary"))]
+    compactions = [kind for kind in compactions if kind != "history.kept"]
     assert compactions[:3] == ["summary.failed", "history.truncated", "history.summarized"]
     assert compactions.count("history.truncated") == 1
 

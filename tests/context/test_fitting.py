@@ -184,11 +184,11 @@ def test_media_is_not_priced_by_the_length_of_its_base64(log):
 
 
 def test_an_exact_counter_is_kept_to(opened):
-    chat = conversation(opened(count_tokens=len), "Be kind", max_tokens=2_000)
+    chat = conversation(opened(count_tokens=len), "Be kind", max_tokens=3_000)
     chat.extend(small_talk(100))
     context = chat.context("What about line 12 and the harbour?")
     assert context.recalled
-    assert sum(len(message["content"]) for message in context.messages) <= context.tokens <= 2_000
+    assert sum(len(message["content"]) for message in context.messages) <= context.tokens <= 3_000
 
 
 def test_a_models_own_tokenizer_can_count(opened, tmp_path):
@@ -262,9 +262,11 @@ def test_any_request_fits_is_valid_and_accounts_for_every_message(
         account = audit.account()
         assert [found.message for found in account] == chat.history()
         summary = audit.summary.text if audit.summary else ""
+        parted = [seq for seq, _, _ in audit.event.excerpts]
         for found in account:
             mark = found.message.text.partition(" ")[0]
-            if mark.endswith("z") and mark not in summary and found.fate != "clipped":
+            is_part = found.fate in ("clipped", "stubbed", "latest") or found.message.seq in parted
+            if mark.endswith("z") and mark not in summary and not is_part:
                 assert (mark in text) == (found.fate in SENT), (mark, found.fate)
 
 

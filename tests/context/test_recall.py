@@ -105,7 +105,7 @@ def test_old_text_comes_back_as_data_and_never_as_the_system(log):
 def test_a_quoted_message_that_left_long_ago_reaches_the_model_once(log):
     chat = log.conversation("a", policy=turnlog.Policy(max_tokens=1_000))
     old = chat.extend(
-        [user("My name is Ann and the kiln costs 900 euros.", name="Ann"), *small_talk(40, 1)]
+        [assistant("I am Ann, and the kiln costs 900 euros.", name="Ann"), *small_talk(40)]
     )[0]
     text = seen(chat.prepare("Is that kiln price right?", quote=old.seq))
     assert f"[Ann]: {old.text}" in text and text.count(old.text) == 1
@@ -207,7 +207,7 @@ def test_a_message_that_goes_while_recall_is_at_work_is_not_sent(opened, how):
 
     def recall_and_then_lose(*arguments):
         found, other = recall(*arguments), opened()
-        assert secret in [recalled.message for recalled in found]
+        assert secret in [recalled.message for recalled in found.recalled]
         if how == "purge":
             other.purge("c", message=secret.seq)
         else:
@@ -217,3 +217,49 @@ def test_a_message_that_goes_while_recall_is_at_work_is_not_sent(opened, how):
     contexts.recall = recall_and_then_lose
     assert b"4711" not in log.conversation("c").prepare("My code?").body
     assert log.verify().ok
+
+
+@pytest.mark.parametrize(
+    ("filler", "answer", "asked"),
+    [
+        (
+            "The parties shall act in good faith. ",
+            "The penalty is 9,450 zloty.",
+            "What contract penalty?",
+        ),
+        ("双方应当本着诚信原则行事。", "违约金为九千四百五十元。", "合同的违约金是多少？"),
+    ],
+)
+def test_a_long_message_comes_back_as_the_part_that_matches(log, filler, answer, asked):
+    others = [user(f"About the contract 合同, point {n}.") for n in range(60)]
+    long = assistant(f"The contract 合同: {filler * 300}{answer} {filler * 300}")
+    chat, _ = buried(log, long, *others)
+    request = chat.prepare(asked, key="k")
+    assert answer in seen(request) and seen(request).count(filler) < 20
+    assert chat.prepare(asked, key="k").messages == request.messages
+
+
+def test_each_of_several_questions_is_recalled_for(log):
+    things = ["kiln", "passport", "violin", "allotment", "tandem", "telescope"]
+    chat = log.conversation("a", policy=turnlog.Policy(max_tokens=2_000, strategy="truncate"))
+    for n, thing in enumerate(things):
+        chat.extend([user(f"The {thing} is in shed {n}."), *small_talk(60, 60 * n + 1)])
+    chat.extend(small_talk(100))
+    text = seen(chat.context(" ".join(f"Where is the {thing}?" for thing in things)))
+    assert all(f"The {thing} is in shed" in text for thing in things)
+
+
+@pytest.mark.parametrize(
+    ("said", "asked", "reason"),
+    [
+        ("Я оставил синюю машину у вокзала.", "Где синяя машина?", "синяя машина"),
+        ("Vou para São Paulo.", "sao paulo?", "sao paulo"),
+        ("Das Haus brennt.", "Häuser?", "Häuser"),
+        ("The bug is in loadInvoiceTotals.", "Which invoice bug?", "invoice bug"),
+        ("The penalty was paid.", "Any penalties?", "penalties"),
+    ],
+)
+def test_recall_finds_other_forms_and_says_which_words(any_log, said, asked, reason):
+    chat, _ = buried(any_log, user(said))
+    chat.prepare(asked)
+    assert [f.reason for f in chat.audit().account() if f.message.text == said] == [reason]

@@ -1,6 +1,10 @@
+import json
+from datetime import UTC, datetime
+
 import pytest
 
-from tests.talk import small_talk, user
+import turnlog
+from tests.talk import assistant, small_talk, user
 
 
 @pytest.mark.parametrize(
@@ -43,3 +47,48 @@ def test_every_match_is_listed_unless_there_is_a_limit(any_log):
     chat.retract(chat.extend(small_talk(1_200))[0].seq)
     assert len(any_log.search("room", None)) == 1_199
     assert len(any_log.search("room", 5)) == 5
+
+
+FORMS = {
+    "Le café ferme à midi.": ["CAFE", "fermé"],
+    "Tôi sống ở Đà Nẵng.": ["da nang"],
+    "İstanbul'da ılık": ["istanbul", "ILIK"],
+    "Große Straße in Łódź": ["STRASSE", "lodz"],
+    "Ο ΔΡΌΜΟΣ": ["δρομος", "δρόμοι"],
+    "Ещё одна новая машина": ["еще", "новый", "машины"],
+    "ذَهَبَ إلى المَدْرَسَة": ["ذهب", "مدرسة"],
+    "שָׁלוֹם": ["שלום"],
+    "Zwei Häuser und eine Stromrechnung": ["Haus", "Rechnungen"],
+    "Una canción bonita": ["canciones", "bonitas"],
+    "Deployed to Kubernetes by parseHTTPHeader": ["kube", "http header", "parsehttpheader"],
+    "Order 88124471905": ["8812", "4471", "905"],
+    "서울에서 만나요": ["서울"],
+}
+
+
+def test_a_search_finds_what_people_type(any_log):
+    any_log.conversation("a").extend(map(user, FORMS))
+    found = {
+        query: [h.snippet for h in any_log.search(query)] for qs in FORMS.values() for query in qs
+    }
+    assert found == {query: [text] for text, queries in FORMS.items() for query in queries}
+
+
+def test_whole_words_come_before_parts(any_log):
+    any_log.conversation("a").extend(map(user, ["Cardiff", "A long tale of my lost cards"]))
+    assert [hit.snippet[:7] for hit in any_log.search("card")] == ["A long ", "Cardiff"]
+
+
+def test_a_search_can_keep_to_a_role_and_a_time(any_log, cli, store):
+    days = [datetime(2026, 5, day, 12, tzinfo=UTC) for day in (1, 2, 3)]
+    chat = any_log.conversation("a")
+    chat.extend(role(f"kiln {day.day}", time=day) for day in days for role in (user, assistant))
+    hits = any_log.search("kiln", role="user", since=days[1], until=days[2])
+    assert [(hit.role, hit.snippet) for hit in hits] == [("user", "kiln 2")]
+    period = ("--since", "2026-05-02", "--until", "2026-05-02", "--role", "User")
+    assert (
+        len(json.loads(cli("search", "kiln", *period, "--json", "--db", store, TZ="UTC").out)) == 1
+    )
+    assert "--since takes" in cli("search", "kiln", "--since", "May", "--db", store, status=1).err
+    with pytest.raises(turnlog.InvalidInput, match="role"):
+        chat.search("kiln", role="robot")

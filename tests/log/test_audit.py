@@ -71,7 +71,9 @@ def test_each_earlier_message_is_accounted_for(opened):
     chat = log.conversation("a", policy=turnlog.Policy(max_tokens=900))
     chat.add("user", "Before the clear")
     chat.clear()
-    old = chat.extend([user("Pin me"), assistant("Quote me"), user("The axolotl is called Wobble")])
+    old = chat.extend(
+        [user("Pin me"), assistant("Quote me"), assistant("The axolotl is called Wobble")]
+    )
     chat.pin(old[0].seq)
     chat.extend(small_talk(40, 1))
     chat.retract(chat.add("user", "Retract me").seq)

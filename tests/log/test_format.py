@@ -14,6 +14,7 @@ from turnlog.engine.model.events import EVENT_TYPES
 FIXTURE = Path(__file__).with_name("format-1.sqlite")
 EXPECTED = json.loads(FIXTURE.with_suffix(".json").read_bytes())
 SINCE_FORMAT_2 = {
+    "history.kept",
     "message.annotated",
     "prompt.patched",
     "conversation.reidentified",

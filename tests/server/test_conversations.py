@@ -129,3 +129,11 @@ def test_with_no_model_reading_works_and_a_turn_says_how_to_set_one(serve):
     refused = operator.post(f"{operator.create()}/turns", json={"text": "Hello"})
     assert code_of(refused) == (409, "no_model")
     assert "TURNLOG_MODEL" in refused.text
+
+
+def test_a_search_takes_filters(operator):
+    operator.ask(operator.create(id="a"), "Reply to me")
+    assert [hit["role"] for hit in operator.ok("GET", "/search", query="reply", role="user")] == [
+        "user"
+    ]
+    assert operator.ok("GET", "/search", query="reply", until="2020-01-01T00:00:00Z") == []

@@ -44,7 +44,7 @@ def everywhere(log, provider):
     log.conversation("guidance").ask(
         "Hi", retriever=lambda _: [turnlog.Passage(id="p", text=CANARY)]
     )
-    return {"tool_call", "withdrawn", "rejected", "deleted", "title", "citations"} | {
+    return {"withdrawn", "rejected", "deleted", "citations"} | {
         *("prompt", "metadata", "skill", "guidance")
     }
 
@@ -55,10 +55,12 @@ def test_a_search_counts_what_is_hidden_and_shows_it_when_asked(opened, store, p
     log.conversation("shown").add("user", CANARY)
 
     plain, every = log.search(CANARY), log.search(CANARY, all=True)
-    assert [(hit.id, hit.hidden) for hit in plain] == [("shown", None)]
+    shown = {("shown", "text"), ("tool_call", "tool_call"), ("title", "title")}
+    assert {(hit.id, hit.place) for hit in plain if not hit.hidden} == shown
     assert {(hit.id, hit.hidden) for hit in every} >= {(place, place) for place in places}
-    assert (plain.left_out, every.left_out) == (len(every) - 1, 0)
+    assert (plain.left_out, every.left_out) == (len(every) - 3, 0)
     assert all(CANARY in hit.snippet for hit in every)
+    log.find("title").rename("Another")
     assert [hit.hidden for hit in log.find("title").search(CANARY, all=True)] == ["title"]
     log.rebuild()
     assert log.search(CANARY, all=True) == every
@@ -265,9 +267,9 @@ def test_the_broad_purges_ask_first(cli, log, path, form):
 
 
 def test_the_command_line_tells_of_hidden_hits_and_of_no_match(cli, log):
-    log.conversation("a").extend([user("Hi"), call(arguments=f'{{"card": "{CANARY}"}}')])
+    log.conversation("a").add("user", "Hi", metadata={"card": CANARY})
     assert "Left out 1 hidden hit;" in cli("search", CANARY).out
-    assert "tool_call" in cli("search", CANARY, "--all").out
+    assert "metadata" in cli("search", CANARY, "--all").out
     assert cli("purge", "--user", "nobody").out == "Nothing matched.\n"
 
 

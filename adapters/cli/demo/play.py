@@ -16,7 +16,7 @@ from turnlog.engine.request.ports import Completion, Emit, Model
 
 ID = "demo"
 POLICY = turnlog.Policy(
-    max_tokens=780, threshold=0.7, preserve_recent_messages=2, summary_max_tokens=70
+    max_tokens=900, threshold=0.7, preserve_recent_messages=2, summary_max_tokens=70
 )
 
 

@@ -12,9 +12,9 @@ EXCHANGES = [
         "free, and the repair does not shorten your two-year warranty.",
     ),
     (
-        "Good. Can it go to my office? The building's door code is 4471, third floor.",
-        "Yes. I have set the delivery to your office on the third floor, and passed the door code "
-        "to the courier. Deliveries there run from 9:00 to 17:00.",
+        "Good. Can it go to my office, on the third floor?",
+        "Yes, I have set the delivery to your office. The courier will ask for your handover code, "
+        "which is 4471. Deliveries there run from 9:00 to 17:00.",
     ),
     (
         "How long will it take?",
@@ -83,8 +83,8 @@ EXCHANGES = [
         "shipping to your card, and asked the courier to trace it.",
     ),
     (
-        "The courier just rang from downstairs. Which door code did I give you?",
-        "You gave 4471, for the third floor. I have sent it to the courier again.",
+        "The courier just rang from downstairs. What was my handover code?",
+        "It is 4471. Give it to the courier when the parcel reaches you.",
     ),
 ]
 INTERRUPTED, WORDS_BEFORE_THE_INTERRUPT = 13, 19

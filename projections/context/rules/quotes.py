@@ -41,6 +41,6 @@ def quotes_within(quotes: Quotes, room: int, capacity: int, count: Counter) -> Q
 
 
 def _worded(messages: Sequence[MessageAdded], limit: int, count: Counter) -> Quotes:
-    lines = [wording.dated_lines([message], limit, count) for message in messages]
+    lines = [wording.dated([m], [wording.line(m, limit, count)]) for m in messages]
     texts = [wording.quoted("quote", line) for line in lines]
     return Quotes(messages, texts, sum([size(text, count) for text in texts]))

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from turnlog.engine.log.conversation import ConversationAt
-from turnlog.engine.log.visible import still_visible
 from turnlog.engine.model.events import MessageAdded, RequestRecorded
 from turnlog.engine.model.tokens import Counter
 from turnlog.engine.request.context import Context, Recalled
+from turnlog.engine.request.text import Text
+from turnlog.projections.context import wording
 from turnlog.projections.context.entry import Entry
 from turnlog.projections.context.merged import before_question
-from turnlog.projections.context.recall import fit_recalled
 from turnlog.projections.context.rules.budget import Budget, size
 
 _SHARE = 4
@@ -18,33 +18,32 @@ _TOKENS_WITH_NO_BUDGET = 1_000
 _LEAST_ROOM = 64
 
 
-def recall_share(budget: Budget) -> int:
-    return budget.capacity // _SHARE if budget.tokens else _TOKENS_WITH_NO_BUDGET
-
-
-def recall_room(conversation: ConversationAt, budget: Budget, room: int, start: int) -> int:
-    """0 if there is no history before `start` to recall, or too little room for it."""
+def recall_room(conversation: ConversationAt, budget: Budget, room: int, context: Context) -> int:
+    """0 if there is no older history to recall, or too little room for it."""
     policy = conversation.policy
-    has_older = start > max(conversation.state.cleared, 1)
-    room = min(room, recall_share(budget))
-    return (
-        room
-        if policy.recall and policy.include_history and has_older and room >= _LEAST_ROOM
-        else 0
-    )
+    has_older = context.start > max(conversation.state.cleared, 1)
+    if not (policy.recall and policy.include_history and has_older):
+        return 0
+    share = budget.capacity // _SHARE if budget.tokens else _TOKENS_WITH_NO_BUDGET
+    room = min(room, share - context.kept.latest_tokens)
+    return room if room >= _LEAST_ROOM else 0
 
 
-def recalled_before(conversation: ConversationAt, question: MessageAdded) -> list[Recalled] | None:
-    """What the tool loop's last request recalled, so that its prefix holds."""
+def lasting_room(conversation: ConversationAt, budget: Budget, room: int, context: Context) -> int:
+    """As much of the `room` as a tool loop will still have just before its next compaction."""
+    above = (1 - conversation.policy.threshold) * budget.capacity - context.kept.latest_tokens
+    return max(min(room, int(above)), 0)
+
+
+def last_of_loop(conversation: ConversationAt, question: MessageAdded) -> RequestRecorded | None:
+    """The tool loop's last request, whose recall is sent again so that the prefix holds."""
     state = conversation.state
     if state.request < question.seq:
         return None
     request = conversation.event(state.request, RequestRecorded)
     if request.question != question.seq or request.erased or state.floor > request.seq:
         return None
-    reasons = dict(zip(request.recalled, request.recall_reasons, strict=True))
-    messages = still_visible(conversation, request.recalled, question.member)
-    return [Recalled(message, reasons[message.seq]) for message in messages]
+    return request
 
 
 def with_recalled(
@@ -57,12 +56,29 @@ def with_recalled(
     count: Counter,
 ) -> Context:
     """What fits goes just before the question, where it does not disturb the cached prefix."""
-    sent = {*conversation.state.pins, *question.message.quotes}
-    fresh = [found for found in recalled if found.message.seq not in sent]
-    text, fitted = fit_recalled(fresh, room, recall_share(budget) // 2, count)
+    fitted = sorted(recalled, key=_seq)
+    text = _worded(fitted)
+    if (tokens := size(text, count)) > room:
+        # In a tool loop it is cut well below the room, so that the next steps need not cut again.
+        is_loop = conversation.state.request > question.seq
+        most = lasting_room(conversation, budget, room, context) if is_loop else room
+        while fitted and tokens > most:
+            fitted = sorted(
+                recalled[: min(len(fitted) * most // tokens, len(fitted) - 1)], key=_seq
+            )
+            tokens = size(text := _worded(fitted), count)
     if not fitted:
         return context
-    estimate = context.estimate + size(text, count)
+    estimate = context.estimate + tokens
     blocks = before_question(context.blocks, question, text)
     tokens = budget.as_counted(estimate)
     return replace(context, blocks=blocks, tokens=tokens, estimate=estimate, recalled=fitted)
+
+
+def _seq(found: Recalled) -> int:
+    return found.message.seq
+
+
+def _worded(recalled: Sequence[Recalled]) -> Text:
+    lines = [wording.excerpt(found.message, found.spans) for found in recalled]
+    return wording.quoted("recalled", wording.dated([found.message for found in recalled], lines))

@@ -24,7 +24,7 @@ class Summary(NamedTuple):
 
 
 def summary_of(
-    conversation: ConversationAt, sent_anyway: Iterable[MessageAdded], count: Counter
+    conversation: ConversationAt, sent_anyway: Iterable[MessageAdded], said: Text, count: Counter
 ) -> Summary:
     """Members who do not share a context get none, since it tells of them all."""
     policy = conversation.policy
@@ -32,11 +32,25 @@ def summary_of(
     if not (event and policy.include_history and policy.group_context_sharing):
         return Summary()
     words = Text.cite(event.seq, "text", event.text)
+    if said and event.model is None:
+        words = _without_lines_of(str(said), words)
     for message in sent_anyway:  # an extracted summary may repeat one word for word
-        said = message.text.strip() if message.seq <= event.through else ""
-        if len(said) >= _SHORTEST_REPEAT and said in event.text:
-            words = words.replace(re.compile(re.escape(said)), "(given in full below)")
+        text = message.text.strip() if message.seq <= event.through else ""
+        if len(text) >= _SHORTEST_REPEAT and text in event.text:
+            words = words.replace(re.compile(re.escape(text)), "(given in full below)")
     return _worded(event, words, count)
+
+
+def _without_lines_of(said: str, summary: Text) -> Text:
+    """An extracted summary has the user's sentences for the day when those are no longer kept."""
+
+    def is_new(line: str) -> bool:
+        sentence = line.partition("]: ")[2].strip()
+        return len(sentence) < _SHORTEST_REPEAT or sentence not in said
+
+    text = str(summary)
+    lines = [found.span() for found in re.finditer(r".+\n?", text) if is_new(found[0])]
+    return Text(*[summary.slice(*span) for span in lines])
 
 
 def summary_within(summary: Summary, room: int, count: Counter) -> Summary:

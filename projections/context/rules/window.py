@@ -14,7 +14,7 @@ from turnlog.engine.log.store import LAST_SEQ
 from turnlog.engine.log.visible import visible_messages
 from turnlog.engine.model import events as e
 from turnlog.engine.model.policy import Policy
-from turnlog.engine.model.tokens import Counter
+from turnlog.engine.model.tokens import Counter, estimate
 from turnlog.projections.context.entry import SEQ, Entry, sendable
 from turnlog.projections.context.rules import pairing
 from turnlog.projections.context.rules.clipping import within_any_budget
@@ -58,6 +58,12 @@ def window_of(conversation: ConversationAt, budget: int, count: Counter) -> Wind
             window = _read(conversation, reach, count)
     conversation.window = window
     return window
+
+
+def entries_between(conversation: ConversationAt, after: int, through: int, tokens: int) -> Window:
+    """The history in a range of seqs or, if that has more tokens, its newest end."""
+    newest_first = visible_messages(conversation, after, through, backwards=True)
+    return _filled(conversation, newest_first, after + 1, (tokens, 0), estimate)
 
 
 def _key(conversation: ConversationAt) -> tuple[object, ...]:

@@ -54,7 +54,7 @@ def without_withheld(entries: list[Entry], withheld: Withheld) -> tuple[list[Ent
     kept: list[Entry] = []
     left_out: list[tuple[int, int, Fate]] = []
     for entry in entries:
-        seqs = [message.seq for message in (entry.message, *entry.results) if message]
+        seqs = entry.seqs
         unsent = frozenset(seq for seq in seqs if not withheld.sends(seq))
         left_out += [(seq, seq, withheld.fate_of_unsent(seq)) for seq in sorted(unsent)]
         if not unsent:

@@ -44,6 +44,7 @@ export class Facts {
       this.#badges,
       digestBadge(audit, computed),
       purpose !== "reply" && h("span.badge", { "data-part": "summary" }, words.purpose(purpose)),
+      audit.embedder && h("span.badge", {}, words.withoutMeaning[audit.embedder]),
       audit.tokens_read && h("span.badge", {}, words.partlyRead(audit.tokens_read)),
       audit.leans_on_provider && h("span.badge", { title: words.heldHelp }, words.held),
       audit.removed_by_provider.map((removal) => h("span.badge", {}, words.removed(removal))),

@@ -3,6 +3,9 @@
 const GROUP_OF = {
   verbatim: "sent",
   pinned: "sent",
+  kept: "sent",
+  latest: "sent",
+  stubbed: "summarized",
   summarized: "summarized",
   recalled: "recalled",
   quoted: "quoted",

@@ -1,11 +1,15 @@
 // A request's sections, cut into the parts that a reader tells apart: prompt, summary, recall...
 
-const BLOCK = /<(summary|recalled|quote|pinned|passages) note="[^"\n]*">\n[^]*?\n<\/\1>/g;
+const BLOCK =
+  /<(steps|said|summary|latest|recalled|quote|pinned|passages) note="[^"\n]*">\n[^]*?\n<\/\1>/g;
 const MATCHED_CHARACTERS = 80;
-const PART_OF_FATE = { recalled: "recalled", quoted: "quote", pinned: "pinned" };
+const PART_OF_FATE = {
+  ...{ recalled: "recalled", quoted: "quote", pinned: "pinned" },
+  ...{ kept: "said", latest: "latest" },
+};
 
 export const KINDS = [
-  ...["tools", "system", "summary", "pinned", "history"],
+  ...["tools", "system", "steps", "said", "summary", "latest", "pinned", "history"],
   ...["recalled", "passages", "quote", "question"],
 ];
 
@@ -57,6 +61,7 @@ function shareTokens(parts, tokens) {
 /** The part that carries a message. `twins` counts the later messages with the same text. */
 export function partCarrying(message, parts, twins) {
   if (message.fate === "summarized") return parts.find(({ kind }) => kind === "summary");
+  if (message.fate === "stubbed") return parts.find(({ kind }) => kind === "steps");
   const opening = message.text.slice(0, MATCHED_CHARACTERS).trim();
   if (!opening) return undefined;
   const holders = parts.filter(({ text }) => text.includes(opening));

@@ -54,9 +54,15 @@ export class Search {
       ...titled.map(({ id, title, updated }) =>
         result(link(id), marked(title, query), shortTime(updated)),
       ),
-      ...hits.map(({ id, seq, title, snippet }) =>
-        result(link(id, "message", seq), title, marked(snippet, query)),
-      ),
+      ...hits
+        .filter(({ id, place }) => place !== "title" || !titled.some((found) => found.id === id))
+        .map(({ id, seq, title, snippet, place }) =>
+          result(
+            place === "title" ? link(id) : link(id, "message", seq),
+            title,
+            marked(snippet, query),
+          ),
+        ),
     ];
     fill(this.results, items.length ? h("ul.bare", {}, items) : h("p", {}, words.resultCount(0)));
     announce(words.resultCount(items.length));

@@ -161,6 +161,11 @@ export default {
       .filter(Boolean)
       .join(", "),
   prepared: "Prepared",
+  withoutMeaning: {
+    slow: "Recalled by words alone: the embedder was slow",
+    down: "Recalled by words alone: the embedder failed",
+    behind: "Some messages had no vectors yet",
+  },
   partlyRead: (tokens) => `The provider read only ${count(tokens, "token")}`,
   preparedHelp: "It was handed to the caller's own client, so turnlog did not see it leave.",
   contextTokens: "Tokens",
@@ -200,12 +205,18 @@ export default {
   },
   fateName: {
     pinned: "Pinned",
+    kept: "Kept",
+    latest: "Kept",
+    stubbed: "Stub",
     withdrawn: "Withdrawn",
     erased: "Erased",
     changed_by_client: "Changed by the client",
   },
   fate: {
     verbatim: "Sent word for word.",
+    kept: "Kept though it is old, since these are the user's own words.",
+    latest: "Kept though it is old, as one of the latest steps or readings of a file.",
+    stubbed: "A stub stands for it: the start of its call, and the names that its result showed.",
     pinned: "Sent because it is pinned.",
     clipped: "Sent in part: cut to fit, or by the client.",
     changed_by_client: "The client cut or changed it, and sent other text in its place.",
@@ -232,7 +243,10 @@ export default {
     empty: "Left out: nothing in it can be sent.",
   },
   recallReason: (reason) =>
-    reason === "next to a match" ? "It is next to a match." : `It shares: ${reason}.`,
+    new Map([
+      ["next to a match", "It is next to a match."],
+      ["its meaning", "It is near in meaning."],
+    ]).get(reason) ?? `It shares: ${reason}.`,
   moreMessages: (messages, group) =>
     `Show ${n(messages)} more ${{ summarized: "summarised", held: "held" }[group] ?? "left-out"} messages`,
   findInRequest: "Find in the request",
@@ -247,6 +261,9 @@ export default {
     tools: "Tools",
     system: "System prompt",
     summary: "Summary",
+    steps: "Stubs",
+    said: "The user's words",
+    latest: "Latest steps",
     pinned: "Pinned",
     history: "History",
     recalled: "Recalled",

@@ -155,6 +155,11 @@ export default {
       .filter(Boolean)
       .join("，"),
   prepared: "由调用方发送",
+  withoutMeaning: {
+    slow: "仅按词语召回：嵌入模型太慢",
+    down: "仅按词语召回：嵌入模型出错",
+    behind: "部分消息还没有向量",
+  },
   partlyRead: (tokens) => `服务商只读取了 ${tokens} 个 token`,
   preparedHelp: "请求交给了调用方自己的客户端，turnlog 没有看到它发出。",
   contextTokens: "Token 数",
@@ -192,9 +197,20 @@ export default {
     clipped: "已裁剪",
     "left-out": "未发送",
   },
-  fateName: { pinned: "已固定", withdrawn: "已撤回", erased: "已清除", changed_by_client: "被客户端改动" },
+  fateName: {
+    pinned: "已固定",
+    kept: "已保留",
+    latest: "已保留",
+    stubbed: "简记",
+    withdrawn: "已撤回",
+    erased: "已清除",
+    changed_by_client: "被客户端改动",
+  },
   fate: {
     verbatim: "逐字发送。",
+    kept: "虽然较早，但属于用户的原话，因此保留。",
+    latest: "虽然较早，但属于最近的步骤或文件的最新内容，因此保留。",
+    stubbed: "由一条简记代替：调用的开头，以及结果中出现的名称。",
     pinned: "因被固定而发送。",
     clipped: "只发送了一部分：为适应预算而裁剪，或被客户端裁剪。",
     changed_by_client: "客户端删减或改动了它，发送的是别的文字。",
@@ -221,7 +237,10 @@ export default {
     empty: "未发送：没有可发送的内容。",
   },
   recallReason: (reason) =>
-    reason === "next to a match" ? "它与匹配的消息相邻。" : `共同的词：${reason}。`,
+    new Map([
+      ["next to a match", "它与匹配的消息相邻。"],
+      ["its meaning", "它的意思相近。"],
+    ]).get(reason) ?? `共同的词：${reason}。`,
   moreMessages: (messages, group) =>
     `显示另外 ${n(messages)} 条${{ summarized: "已摘要", held: "由服务商保存" }[group] ?? "未发送"}的消息`,
   findInRequest: "在请求中定位",
@@ -235,6 +254,9 @@ export default {
     tools: "工具",
     system: "系统提示词",
     summary: "摘要",
+    steps: "步骤简记",
+    said: "用户原话",
+    latest: "最近步骤",
     pinned: "固定",
     history: "历史",
     recalled: "召回",

@@ -1,0 +1,1 @@
+"""Choosing what stays in the context when history leaves it."""
