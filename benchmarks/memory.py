@@ -77,6 +77,7 @@ def evidence_after_loading(log, form):
         chat = log.conversation(policy=POLICIES["turnlog, default policy"])
         chat.extend(map(form, messages))
         log.catch_up()
+        chat.retract(chat.prepare("Hello").event.question)  # or each preview would compact anew
         shares += [share_found(chat.context(q).messages, messages, e) for q, e in questions]
     return mean(shares)
 
@@ -90,7 +91,7 @@ def other_forms(log):
         },
         "with roles alone": lambda m: {"role": m["role"], "content": m["content"]},
     }
-    print("\n| Asked straight after one `extend` | Evidence |\n|---|--:|")
+    print("\n| Asked after one `extend` and one compaction | Evidence |\n|---|--:|")
     for name, form in forms.items():
         print(f"| Messages {name} | {evidence_after_loading(log, form):.3f} |")
 
@@ -105,6 +106,9 @@ def unrelated(log):
     english = [log.conversation() for _ in range(5)]
     for chat, (messages, _) in zip(english, corpus.locomo(), strict=True):
         chat.extend(messages)
+    for chat in (*english, chinese):
+        chat.configure(policy=POLICIES["turnlog, default policy"])
+        chat.retract(chat.prepare("Hello").event.question)
     log.catch_up()
     airline = [m["content"] for run in corpus.tau_bench()[::4] for m in run if m["role"] == "user"]
     print("\n| Unrelated questions | Asked of | With no recall |\n|---|---|--:|")
@@ -113,8 +117,6 @@ def unrelated(log):
         ("tau-bench customers", airline, "LoCoMo", english),
         ("MT-Bench, Chinese", asked_in("zh"), "KdConv", [chinese]),
     ):
-        for chat in chats:
-            chat.configure(policy=POLICIES["turnlog, default policy"])
         quiet = mean(not chat.context(text).recalled for chat in chats for text in questions)
         print(f"| {name} | {about} | {quiet:.2f} |")
 

@@ -211,7 +211,7 @@ class Audit:
         return found
 
     def _why_recalled(self, message: e.MessageAdded) -> str:
-        from turnlog.projections.search import terms
+        from turnlog.projections.text import terms
 
         question = self._conversation.event(self.event.question, e.MessageAdded).text
         if message.erased or not question:

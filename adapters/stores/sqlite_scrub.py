@@ -16,7 +16,7 @@ import orjson
 from turnlog.adapters.stores import sqlite_gaps
 from turnlog.adapters.stores.sqlite_file import SqliteFile, Transaction
 from turnlog.engine.model.errors import StoreError
-from turnlog.projections.search.terms import index_terms
+from turnlog.projections.text.terms import index_terms
 
 UNCHECKED = "free_space_unchecked"
 """This table marks a file that may have been written without `secure_delete`."""

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 import orjson
 
 from turnlog.engine.log.draft import Draft
-from turnlog.engine.model.events import SIDE, RequestRecorded, ResponseRecorded, packed
+from turnlog.engine.model.events import (
+    SIDE,
+    MessageAdded,
+    RequestRecorded,
+    ResponseRecorded,
+    packed,
+)
 from turnlog.engine.model.failures import ProviderError
 from turnlog.engine.model.limits import clean_text
 from turnlog.engine.model.parts import Usage
@@ -61,7 +67,9 @@ def record_request(
 ) -> Request:
     """`fields` are any others of the event."""
     is_reply = purpose == "reply"
-    recipe = RecipeWriter(draft, body, purpose)
+    is_own = context.question and not draft.policy.group_context_sharing
+    member = draft.event(context.question, MessageAdded).member if is_own else None
+    recipe = RecipeWriter(draft, body, purpose, member)
     kept, account = shortened(draft, context.account) if is_reply else (0, context.account)
     reasons = tuple([recalled.reason for recalled in context.recalled])
     digest = digest_of(body.data, draft.last_digest)

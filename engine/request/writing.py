@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, takewhile
 from operator import eq
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from turnlog.engine.request.pieces import Items, Piece, Repeated
 from turnlog.engine.request.recipe import Op, SpelledOut, defined_within, spans_cited, spelled_out
 
 _SPANS_WORTH_COPYING = 12
+_MOST_MEMBERS = 32
 
 Place = tuple[int, int]
 """A piece's number, and the seq of the request that defined it."""
@@ -22,11 +23,12 @@ Place = tuple[int, int]
 
 class Places(NamedTuple):
     """Where each piece is defined, by its key. A request's `new` pieces are kept apart until it is
-    known to have committed, so that `stored` need never be copied. `last` is that request."""
+    known to have committed, so that `stored` need never be copied. `last` has the newest request for each
+    member who has a context of their own, and under None for any other."""
 
     stored: dict[bytes, Place]
     new: dict[bytes, Place]
-    last: SpelledOut | None = None
+    last: Mapping[str | None, SpelledOut] = {}
 
     def of(self, piece: Piece) -> Place:
         return self.stored.get(piece.key) or self.new[piece.key]
@@ -36,13 +38,15 @@ class RecipeWriter:
     """`ops` are those of the request that the conversation will record next. It defines `pieces`,
     after which there are `count` in all."""
 
-    def __init__(self, conversation: ConversationAt, body: Piece, purpose: str) -> None:
+    def __init__(
+        self, conversation: ConversationAt, body: Piece, purpose: str, member: str | None
+    ) -> None:
         """Side calls have pieces of their own. Our other side tasks neither use nor define any."""
         self.seq, self.count = conversation.state.seq + 1, conversation.state.pieces
         self.pieces: list[list[Op]] = []
         self.ops: list[Op] = []
         self._sent = 0
-        stored, new, last = self.places = _places_so_far(conversation, purpose)
+        stored, new, lasts = self.places = _places_so_far(conversation, purpose)
         for op in body.ops:
             if type(op) is not Items:
                 self._add(op)
@@ -55,12 +59,15 @@ class RecipeWriter:
         if len(stored) > contexts * (self._sent + 8):
             used = (piece.key for piece in _shared_in(body))
             stored = {key: stored[key] for key in used if key in stored}
-        whole, depth = self.ops, 0
+        whole, depth, last = self.ops, 0, lasts.get(member) or lasts.get(None)
         # A long chain is slow to read, so now and then a request lists everything.
         if last and _spans_in(whole) > max(last.depth, _SPANS_WORTH_COPYING):
             self.ops = _with_copies(whole, last)
             depth = last.depth + 1 if len(self.ops) < len(whole) else 0
-        self.places = Places(stored, new, SpelledOut(self.seq, whole, depth))
+        others = [pair for pair in lasts.items() if pair[0] != member][-_MOST_MEMBERS:]
+        self.places = Places(
+            stored, new, dict([*others, (member, SpelledOut(self.seq, whole, depth))])
+        )
 
     def _add_items(self, items: Sequence[Piece | Repeated]) -> None:
         stored = self.places.stored
@@ -177,4 +184,4 @@ def _places_so_far(conversation: ConversationAt, purpose: str) -> Places:
     last = spelled_out(conversation, request)
     defined = defined_within(conversation, [*spans_cited(last.ops), (last.seq, last.seq)], purpose)
     stored = {orjson.dumps(ops): (number, seq) for number, seq, ops in defined}
-    return Places(stored, {}, None if request.erased else last)
+    return Places(stored, {}, {} if request.erased else {None: last})

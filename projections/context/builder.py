@@ -111,14 +111,18 @@ class ContextBuilder:
         state = conversation.state
         done = conversation.event(state.kept, HistoryKept).through if state.kept else 0
         if state.floor > max(done + 1, state.cleared):  # a summary has moved it
-            return 0, keep(conversation, state.floor - 1, shares_of(layout, entries), entries).event
+            return 0, keep(
+                conversation, state.floor - 1, shares_of(layout, entries), entries, self.count
+            ).event
         due = due_through(layout, None)
         cut = bisect_right(entries, due, key=SEQ)
         if not due or not all(
             entry.calls or entry.message.role == "user" for entry in entries[:cut]
         ):
             return due, None
-        keeping = keep(conversation, due, shares_of(layout, entries[cut:]), entries[cut:])
+        keeping = keep(
+            conversation, due, shares_of(layout, entries[cut:]), entries[cut:], self.count
+        )
         return (due, None) if keeping.needs_summary else (0, keeping.event)
 
     def recall(self, conversation: ConversationAt, context: Context) -> Recollection:

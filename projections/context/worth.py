@@ -13,8 +13,8 @@ from turnlog.projections.context import wording
 from turnlog.projections.context.entry import tokens_of
 from turnlog.projections.context.excerpts import joined, stretches
 from turnlog.projections.context.recall import LONG_TOKENS, SHARES_WORDS, Candidate
-from turnlog.projections.search.terms import has_root, terms, topic_terms
-from turnlog.projections.search.words import plain, root
+from turnlog.projections.text.terms import has_root, terms, topic_terms
+from turnlog.projections.text.words import plain, root
 
 _MOST_RECALLED = 32
 _MOST_CHARS_SPLIT = 300_000

@@ -7,8 +7,8 @@ from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import InvalidInput
 from turnlog.engine.model.limits import MAX_NAME_CHARS, clean_text
 from turnlog.engine.model.parts import Role
-from turnlog.projections.search.terms import has_root, search_terms, terms
-from turnlog.projections.search.words import plain, root
+from turnlog.projections.text.terms import has_root, search_terms, terms
+from turnlog.projections.text.words import plain, root
 
 _SNIPPET_CHARS = 120
 _CHARS_SCORED = 20_000

@@ -20,7 +20,7 @@ from turnlog.engine.log.store import LAST_SEQ, is_full
 from turnlog.engine.model import events as e
 from turnlog.engine.model.errors import DamagedEvent
 from turnlog.engine.model.texts import StoredText, stored_texts
-from turnlog.projections.search.terms import date_terms, index_terms, terms
+from turnlog.projections.text.terms import date_terms, index_terms, terms
 from turnlog.projections.views import (
     Change,
     Database,

@@ -7,9 +7,9 @@ from math import log
 from typing import NamedTuple
 
 from turnlog.projections.context.recall import SHARES_WORDS, Match, Scope
-from turnlog.projections.search import terms
 from turnlog.projections.search.index import Index, ranges_of, size_class, unpack
-from turnlog.projections.search.words import root
+from turnlog.projections.text import terms
+from turnlog.projections.text.words import root
 from turnlog.projections.views import Views
 
 _MOST_TERMS = 24
@@ -110,7 +110,7 @@ def _best(
     sized = [(scores[id] * _BY_SIZE[size_class(id)], id) for id in by_score[: 8 * limit]]
     best = sorted(sized, reverse=True)[:limit]
     # However long they are, since only their best stretches would be sent.
-    least = best[-_FULLEST - 1][0] if len(best) == limit > _FULLEST else 0
+    least = 1.01 * best[-_FULLEST - 1][0] if len(best) == limit > _FULLEST else 0
     best += [(max(score, least), id) for score, id in sized[:_FULLEST]]
     return {id: score / best[0][0] for score, id in best}
 

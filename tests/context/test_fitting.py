@@ -246,7 +246,10 @@ def test_any_request_fits_is_valid_and_accounts_for_every_message(
             for k, m in enumerate(batch)
         ]
         question = chat.add("user", f"Question q{n}z about the 花园?")
-        chat.extend(marked)
+        try:
+            chat.extend(marked)
+        except turnlog.InvalidInput as error:
+            assert "two members are waiting" in str(error) and not policy.group_context_sharing
         newest = next((m for m in reversed(chat.history()) if m.role == "user"), question)
         if newest.tokens > 100:
             newest = chat.add("user", f"Another a{n}z?")

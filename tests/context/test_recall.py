@@ -7,6 +7,7 @@ import turnlog
 from benchmarks import corpus as data
 from benchmarks.memory import evidence_after_loading
 from tests import strict
+from tests.gateway.gateway import stored_size
 from tests.talk import assistant, call, of_type, result, seen, small_talk, user
 
 POLICY = turnlog.Policy(max_tokens=1_000, strategy="truncate")
@@ -263,3 +264,12 @@ def test_recall_finds_other_forms_and_says_which_words(any_log, said, asked, rea
     chat, _ = buried(any_log, user(said))
     chat.prepare(asked)
     assert [f.reason for f in chat.audit().account() if f.message.text == said] == [reason]
+
+
+def test_a_group_that_shares_no_context_takes_the_same_room_for_each_turn(log):
+    chat, sizes = log.conversation("a", policy=turnlog.Policy(group_context_sharing=False)), []
+    for n in range(600):
+        request = chat.prepare(f"Question {n}", member=f"m{n % 4}")
+        chat.add("assistant", f"Answer {n}", member=f"m{n % 4}")
+        sizes += [stored_size(log)] if n % 200 == 199 else []
+    assert sizes[2] - sizes[1] < 1.2 * (sizes[1] - sizes[0]) and chat.audit().body == request.body

@@ -16,12 +16,12 @@ def test_each_message_is_coloured_as_the_audit_says(visit, demo):
     tab.link("What the model saw").last.click()
 
     tab.expect_request(audit.n)
-    for group, fate in (
-        ("Sent", "verbatim"),
-        ("Summarised", "summarized"),
-        ("Recalled", "recalled"),
+    for group, fates in (
+        ("Sent", ["verbatim", "kept"]),
+        ("Summarised", ["summarized"]),
+        ("Recalled", ["recalled"]),
     ):
-        seqs = [str(found.message.seq) for found in audit.account() if found.fate == fate]
+        seqs = [str(found.message.seq) for found in audit.account() if found.fate in fates]
         tab.button(f"{group} {len(seqs)}").click()
         expect(tab.page.locator(".row .seq")).to_have_text(seqs)
     expect(tab.page.locator(".section .count")).to_have_text(

@@ -10,20 +10,26 @@ from turnlog.adapters.server import revoke_tokens
 
 
 def test_hidden_hits_and_purges_are_the_operators_alone(operator, as_user, path):
-    operator.log.conversation("a", user="ann").extend([user("Hi"), call(arguments=f'"{CANARY}"')])
+    chat = operator.log.conversation("a", user="ann")
+    chat.extend([user("Hi", metadata={"card": CANARY}), call(arguments=f'"{CANARY}"')])
     ann, query = as_user(operator, "ann"), {"query": CANARY}
 
     assert operator.get("/search", params=query).headers["turnlog-left-out"] == "1"
     assert "turnlog-left-out" not in ann.get("/search", params=query).headers
     for route in ("/search", "/conversations/a/search"):
-        assert [hit["hidden"] for hit in operator.ok("GET", route, **query, all=1)] == ["tool_call"]
+        hits = operator.ok("GET", route, **query, all=1)
+        assert {hit["place"]: hit["hidden"] for hit in hits} == {
+            "tool_call": None,
+            "metadata": "metadata",
+        }
+        assert ann.ok("GET", route, **query) == []
         assert ann.get(route, params={**query, "all": 1}).status_code == 403
     assert ann.post("/purge", json={"matching": CANARY}).status_code == 403
 
     for body in ({"older_than": "0h"}, {"matching": CANARY}):
         assert operator.ok("POST", "/purge", {**body, "dry_run": True})["conversations"] == ["a"]
     assert holds(path)
-    assert operator.ok("POST", "/purge", {"matching": CANARY})["events"] == 1 and not holds(path)
+    assert operator.ok("POST", "/purge", {"matching": CANARY})["events"] == 2 and not holds(path)
 
 
 @pytest.mark.parametrize("through", ["http", "python", "the command line"])

@@ -44,7 +44,7 @@ def everywhere(log, provider):
     log.conversation("guidance").ask(
         "Hi", retriever=lambda _: [turnlog.Passage(id="p", text=CANARY)]
     )
-    return {"withdrawn", "rejected", "deleted", "citations"} | {
+    return {"tool_call", "withdrawn", "rejected", "deleted", "title", "citations"} | {
         *("prompt", "metadata", "skill", "guidance")
     }
 
@@ -57,13 +57,20 @@ def test_a_search_counts_what_is_hidden_and_shows_it_when_asked(opened, store, p
     plain, every = log.search(CANARY), log.search(CANARY, all=True)
     shown = {("shown", "text"), ("tool_call", "tool_call"), ("title", "title")}
     assert {(hit.id, hit.place) for hit in plain if not hit.hidden} == shown
-    assert {(hit.id, hit.hidden) for hit in every} >= {(place, place) for place in places}
+    assert {(hit.id, hit.hidden) for hit in every} >= {
+        (place, place) for place in places - {"tool_call", "title"}
+    }
     assert (plain.left_out, every.left_out) == (len(every) - 3, 0)
     assert all(CANARY in hit.snippet for hit in every)
-    log.find("title").rename("Another")
-    assert [hit.hidden for hit in log.find("title").search(CANARY, all=True)] == ["title"]
     log.rebuild()
     assert log.search(CANARY, all=True) == every
+
+
+def test_an_earlier_title_is_hidden(log):
+    chat = log.conversation("a")
+    for title in (CANARY, "Another"):
+        chat.rename(title)
+    assert [hit.hidden for hit in chat.search(CANARY, all=True)] == ["title"]
 
 
 def test_a_purge_by_text_takes_it_from_every_place(opened, store, provider):

@@ -11,13 +11,14 @@ from typing import NamedTuple
 from turnlog.engine.log.conversation import ConversationAt
 from turnlog.engine.log.visible import still_visible
 from turnlog.engine.model.events import HistoryKept, MessageAdded
-from turnlog.engine.model.tokens import estimate
+from turnlog.engine.model.tokens import Counter
 from turnlog.projections.context.entry import Entry
-from turnlog.projections.context.keeping.latest import latest_within, steps_of
+from turnlog.projections.context.keeping.latest import latest_within
 from turnlog.projections.context.keeping.stubs import StubWriter
 from turnlog.projections.context.keeping.words import words_within
 from turnlog.projections.context.rules.kept import Shares, Stored, stored_before
 from turnlog.projections.context.rules.window import entries_between
+from turnlog.projections.context.step import steps_of
 
 _LEFT_BY_THINNING = 0.75
 _BUDGETS_READ, _MOST_TOKENS_READ = 40, 200_000
@@ -38,7 +39,11 @@ class _Stubs(NamedTuple):
 
 
 def keep(
-    conversation: ConversationAt, through: int, shares: Shares, recent: Sequence[Entry]
+    conversation: ConversationAt,
+    through: int,
+    shares: Shares,
+    recent: Sequence[Entry],
+    count: Counter,
 ) -> Keeping:
     """`recent` is the history after `through`, which stays as it is."""
     state, policy = conversation.state, conversation.policy
@@ -53,13 +58,13 @@ def keep(
     if before.through < state.first_question < backlog.start:  # it often sets the task
         said[:0] = still_visible(conversation, [state.first_question], None)
     thinned = int(shares.words * _LEFT_BY_THINNING) if before.words else shares.words
-    words = words_within(before.words, before.clipped, said, shares.words, thinned)
+    words = words_within(before.words, before.clipped, said, shares.words, thinned, count)
 
     first_step = 0 if policy.include_tool_calls else state.question
     calling = [entry for entry in leaving if entry.calls and entry.seq > first_step]
-    stubs = _stubs(before, calling, min(shares.stubs, shares.words - words.tokens // 2))
+    stubs = _stubs(before, calling, min(shares.stubs, shares.words - words.tokens // 2), count)
     old_steps = [*before.latest, *steps_of(calling)]
-    latest = latest_within(old_steps, list(steps_of(recent)), shares.latest)
+    latest = latest_within(old_steps, list(steps_of(recent)), shares.latest, count)
 
     event = HistoryKept(
         seq=0,
@@ -85,16 +90,16 @@ def _seqs(messages: Sequence[MessageAdded]) -> list[int]:
     return [message.seq for message in messages]
 
 
-def _stubs(before: Stored, calling: list[Entry], room: int) -> _Stubs:
+def _stubs(before: Stored, calling: list[Entry], room: int, count: Counter) -> _Stubs:
     calling = calling[max(len(calling) - room // _FEWEST_TOKENS_OF_A_STUB, 0) :]
     earlier, lines = before.stubs, _lines(before.stubs, calling, room)
-    sizes = [estimate(block.text) for block in earlier]
-    if sum(sizes) + estimate("\n".join(lines)) > room:
-        left = room * _LEFT_BY_THINNING - estimate("\n".join(lines))
+    sizes = [count(block.text) for block in earlier]
+    if sum(sizes) + count("\n".join(lines)) > room:
+        left = room * _LEFT_BY_THINNING - count("\n".join(lines))
         earlier = earlier[len(earlier) - _how_many_fit(sizes, left) :]
         lines = _lines(earlier, calling, room)  # with the names that only the dropped ones gave
-    count = _how_many_fit([estimate(line) + 1 for line in lines], room)
-    return _Stubs(earlier, calling[len(calling) - count :], lines[len(lines) - count :])
+    first = len(lines) - _how_many_fit([count(line) + 1 for line in lines], room)
+    return _Stubs(earlier, calling[first:], lines[first:])
 
 
 def _lines(earlier: Sequence[HistoryKept], calling: Sequence[Entry], room: int) -> list[str]:

@@ -1,16 +1,17 @@
 """Which of the user's own words stay. They are short, and hold the task, rules and facts."""
 
 import re
-from collections import Counter
+from collections import Counter as Tally
 from collections.abc import Collection, Sequence
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
 from turnlog.engine.model.events import MessageAdded
+from turnlog.engine.model.tokens import Counter
+from turnlog.projections.context.entry import tokens_of
 from turnlog.projections.context.prose import FACT, is_mostly_prose
+from turnlog.projections.context.rules.kept import CLIPPED_TOKENS
 
-CLIPPED_TOKENS = 100
-_LINE_TOKENS = 4
 _SHARE_OF_ONE = 4
 _RULE = re.compile(
     r"\b(?:never|always|must|do not|don't|from now on)\b"
@@ -34,15 +35,16 @@ def words_within(
     leaving: Sequence[MessageAdded],
     room: int,
     after_thinning: int,
+    count: Counter,
 ) -> Words:
     """All stay while they fit the `room`, so that the prefix only grows. Then those that are worth
     least for their size are cut short or dropped, until `after_thinning` tokens are left."""
     messages = [*before, *leaving]
-    cut = {*clipped, *(message.seq for message in leaving if _is_bulk(message, room))}
-    sizes = {message.seq: _size(message, message.seq in cut) for message in messages}
+    cut = {*clipped, *(message.seq for message in leaving if _is_bulk(message, room, count))}
+    sizes = {message.seq: _size(message, message.seq in cut, count) for message in messages}
     total = sum(sizes.values())
     if total > room:
-        worths = _worths(messages)
+        worths, by_seq = _worths(messages), {message.seq: message for message in messages}
         queue = [(worths[seq] / (size + 20), seq) for seq, size in sizes.items()]
         heapify(queue)
         while total > after_thinning:
@@ -50,28 +52,29 @@ def words_within(
             total -= (size := sizes.pop(seq))
             if size > 2 * CLIPPED_TOKENS:
                 cut.add(seq)
-                sizes[seq] = CLIPPED_TOKENS + _LINE_TOKENS
+                sizes[seq] = _size(by_seq[seq], True, count)
                 total += sizes[seq]
                 heappush(queue, (worths[seq] / (sizes[seq] + 20), seq))
     return Words(tuple(sorted(sizes)), tuple(sorted(cut & sizes.keys())), total)
 
 
-def _size(message: MessageAdded, is_clipped: bool) -> int:
-    tokens = min(message.tokens, CLIPPED_TOKENS) if is_clipped else message.tokens
-    return tokens + _LINE_TOKENS * (1 + bool(message.speaker) + bool(message.member))
+def _size(message: MessageAdded, is_clipped: bool, count: Counter) -> int:
+    tokens = tokens_of(message, count)
+    label = count(f"\n[{message.speaker or message.role}{message.member or ''}]: ")
+    return label + (min(tokens, CLIPPED_TOKENS) if is_clipped else tokens)
 
 
-def _is_bulk(message: MessageAdded, room: int) -> bool:
+def _is_bulk(message: MessageAdded, room: int, count: Counter) -> bool:
     """Whether it is huge, or a paste. The request in one is as a rule at its start or its end."""
-    if message.tokens <= 2 * CLIPPED_TOKENS:
+    if (tokens := tokens_of(message, count)) <= 2 * CLIPPED_TOKENS:
         return False
-    return message.tokens > room // _SHARE_OF_ONE or not is_mostly_prose(message.text)
+    return tokens > room // _SHARE_OF_ONE or not is_mostly_prose(message.text)
 
 
 def _worths(messages: Sequence[MessageAdded]) -> dict[int, float]:
     """Age is counted in a member's own messages, so one who talks a lot pushes out no one else."""
     worths: dict[int, float] = {}
-    ages: Counter[str | None] = Counter()
+    ages: Tally[str | None] = Tally()
     first = {message.member: message.seq for message in reversed(messages)}
     said_later: set[tuple[str | None, str]] = set()
     for message in reversed(messages):

@@ -15,10 +15,12 @@ from turnlog.engine.request.context import KeptSent
 from turnlog.engine.request.text import Text
 from turnlog.projections.context import wording
 from turnlog.projections.context.entry import Entry
-from turnlog.projections.context.keeping.latest import Step
-from turnlog.projections.context.keeping.words import CLIPPED_TOKENS
 from turnlog.projections.context.rules.budget import UNLIMITED, size
 from turnlog.projections.context.rules.withheld import Withheld
+from turnlog.projections.context.step import Step
+
+CLIPPED_TOKENS = 100
+"""What is left of a long message of the user's that is cut short."""
 
 
 class Shares(NamedTuple):

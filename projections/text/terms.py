@@ -7,7 +7,7 @@ from itertools import chain
 
 import regex
 
-from turnlog.projections.search.words import endings, plain, root, stem, stems
+from turnlog.projections.text.words import endings, plain, root, stem, stems
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _TOKEN = regex.compile(

@@ -1,0 +1,1 @@
+"""Text as terms, for search and recall alike."""
