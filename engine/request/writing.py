@@ -23,8 +23,10 @@ Place = tuple[int, int]
 
 class Places(NamedTuple):
     """Where each piece is defined, by its key. A request's `new` pieces are kept apart until it is
-    known to have committed, so that `stored` need never be copied. `last` has the newest request for each
-    member who has a context of their own, and under None for any other."""
+    known to have committed, so that `stored` need never be copied.
+
+    `last` has the newest request of each member with a context of their own, or else under None.
+    """
 
     stored: dict[bytes, Place]
     new: dict[bytes, Place]
